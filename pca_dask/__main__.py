@@ -1,0 +1,3 @@
+from pca_dask.cli import main
+
+main()

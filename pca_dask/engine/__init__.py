@@ -1,0 +1,1 @@
+"""Builds and runs the Dask graphs: passes, lazy maps and writes."""

@@ -1,0 +1,95 @@
+"""Feeds from a Dask array: one for each band, joined to the array's own graph."""
+
+import itertools
+import math
+import uuid
+from collections.abc import Iterator
+from typing import Any
+
+import dask
+from dask.optimization import cull
+from dask.task_spec import List, Task, TaskRef
+
+from pca_dask.blocks import ROWS, Block, Matrix
+from pca_dask.engine.feeds import Wave
+from pca_dask.engine.schedule import Schedule
+from pca_dask.readers.dask_array import as_matrix, joined
+
+_MOST_BLOCKS = 4096  # in one band, so that a task's list of inputs stays small
+
+
+def _band(grid: list[list[Any]], axis: int, start: int) -> list[Block]:
+    values = joined(grid)
+    if not values.shape[axis]:
+        return []
+    return [Block(values, row=start) if axis == ROWS else Block(values, column=start)]
+
+
+def _cut(block: Any, axis: int, part: slice) -> Matrix:
+    """A copy, so that the rest of the block can be freed."""
+    return as_matrix(block)[(part, slice(None)) if axis == ROWS else (slice(None), part)].copy()
+
+
+class GraphFeeder:
+    """Positions count rows or columns or, where their number is unknown, blocks."""
+
+    def __init__(self, source: Any) -> None:
+        (array,) = dask.optimize(source.array)
+        self._graph, self._keys = dict(array.__dask_graph__()), array.__dask_keys__()
+        self._chunks = array.chunks
+
+    def first(self, schedule: Schedule) -> Wave:
+        return self._wave(schedule.axis, list(itertools.islice(self._bands(schedule, 0), 1)))
+
+    def waves(self, schedule: Schedule, start: int, *, short: bool) -> Iterator[Wave]:
+        """One wave if possible: each computes anew whatever the blocks have in common."""
+        bands = list(self._bands(schedule, start))
+        size = schedule.lanes * schedule.run if short else len(bands)
+        if max(self._chunks[schedule.axis]) > schedule.step:  # or every part would be held at once
+            size = schedule.lanes
+        for first in range(0, len(bands), max(size, 1)):
+            yield self._wave(schedule.axis, bands[first : first + size])
+
+    def _bands(self, schedule: Schedule, start: int) -> Iterator[tuple[int, int, list[Any]]]:
+        """Each band's bounds, and its blocks as (index, the part of it that is wanted)."""
+        sizes, step = self._chunks[schedule.axis], schedule.step
+        if any(map(math.isnan, sizes)):
+            yield from ((i, i + 1, [(i, None)]) for i in range(start, len(sizes)))
+            return
+        group: list[Any] = []
+        first = start
+        edges = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+        for index, (low, high) in enumerate(edges):
+            if high <= start or high == low:
+                continue
+            if group and (high - first > step or len(group) == _MOST_BLOCKS):
+                yield first, low, group
+                group, first = [], low
+            if high - low <= step and low >= start:
+                group.append((index, None))
+                continue
+            for cut in range(max(low, start), high, step):
+                stop = min(cut + step, high)
+                yield cut, stop, [(index, slice(cut - low, stop - low))]
+            first = high
+        if group:
+            yield first, sum(sizes), group
+
+    def _wave(self, axis: int, bands: list[tuple[int, int, list[Any]]]) -> Wave:
+        name, cuts, needed = f"pca-cut-{uuid.uuid4().hex}", {}, set()
+
+        def block(along: int, across: int, part: slice | None) -> Any:
+            key = self._keys[along][across] if axis == ROWS else self._keys[across][along]
+            needed.add(key)
+            if part is None:
+                return TaskRef(key)
+            cut = name, len(cuts)
+            cuts[cut] = Task(cut, _cut, TaskRef(key), axis, part)
+            return TaskRef(cut)
+
+        feeds, width = [], len(self._chunks[1 - axis])
+        for start, _, group in bands:
+            grid = [[block(index, i, part) for i in range(width)] for index, part in group]
+            rows = grid if axis == ROWS else zip(*grid, strict=True)
+            feeds.append(Task(None, _band, List(*(List(*row) for row in rows)), axis, start))
+        return Wave(feeds, cull(self._graph, list(needed))[0] | cuts, bands[-1][1])

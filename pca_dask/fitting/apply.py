@@ -1,0 +1,75 @@
+"""Apply a model to a source, and write results."""
+
+import math
+from typing import Any
+
+from pca_dask.blocks import ROWS, Block
+from pca_dask.engine.executors import current_executor
+from pca_dask.engine.machine import blas_threads
+from pca_dask.engine.mapping import MappedSource, map_lazily, map_now
+from pca_dask.engine.schedule import Schedule
+from pca_dask.errors import DataError
+from pca_dask.model import Features, Model
+from pca_dask.planning.lanes import best_lanes, require_fit
+from pca_dask.projection import RowMap
+from pca_dask.readers.source import Source
+from pca_dask.solvers.base import ENTRY_SECONDS, PRODUCT_FLOPS, Sweep
+
+_TOO_SMALL_TO_PLAN = 500_000
+
+
+def check_features(expected: Features, given: Features, owner: str) -> None:
+    """`owner` is who was fitted, for the message."""
+    count, found = math.prod(expected.shape), math.prod(given.shape)
+    if expected.names and given.names and expected.names != given.names:
+        raise DataError(_name_mismatch(expected.names, given.names))
+    if count != found:
+        raise DataError(f"X has {found} features, but {owner} is expecting {count} features as input.")
+    if min(len(expected.shape), len(given.shape)) > 1 and expected.shape != given.shape:
+        raise DataError(f"Samples have shape {given.shape}, but {owner} was fitted on {expected.shape}.")
+
+
+def _name_mismatch(expected: tuple[str, ...], given: tuple[str, ...]) -> str:
+    def listed(title: str, names: set[str]) -> str:
+        lines = [f"- {name}\n" for name in sorted(names)[:5]] + ["- ...\n"] * (len(names) > 5)
+        return f"Feature names {title}:\n{''.join(lines)}" if names else ""
+
+    details = listed("unseen at fit time", set(given) - set(expected))
+    details += listed("seen at fit time, yet now missing", set(expected) - set(given))
+    details = details or "Feature names must be in the same order as they were in fit.\n"
+    return f"The feature names should match those that were passed during fit.\n{details}"
+
+
+def check_scores(model: Model, scores: Source) -> None:
+    if scores.layout.n_features != model.n_components:
+        raise DataError(
+            f"The scores have {scores.layout.n_features} columns, but the model has "
+            f"{model.n_components} components."
+        )
+
+
+def _schedule(source: Source, row_map: RowMap, memory_limit: Any) -> Schedule:
+    layout = source.layout
+    resources = current_executor(in_memory=layout.in_memory).resources(memory_limit)
+    entries = math.prod(layout.shape) * (layout.density or 1)
+    entries = max(entries, layout.shape[ROWS] * math.prod(row_map.row_shape))
+    seconds = entries * (row_map.flops_per_entry / PRODUCT_FLOPS + 2 * ENTRY_SECONDS)
+    lanes = best_lanes(Sweep(seconds, row_map.scratch_bytes, 0, 256), layout, resources)
+    return require_fit(lanes, resources, f"The {row_map.name} of this input")
+
+
+def apply(source: Source, row_map: RowMap, memory_limit: Any) -> Any:
+    """A NumPy array for input in memory, and a lazy Dask array for any other."""
+    layout, (n, d) = source.layout, source.layout.shape
+    if layout.in_memory and n * d < _TOO_SMALL_TO_PLAN:
+        with blas_threads(1):
+            return row_map(Block(source.reader()(slice(0, n), slice(0, d))))
+    schedule = _schedule(source, row_map, memory_limit)
+    if layout.in_memory:
+        return map_now(source, row_map, schedule)
+    return map_lazily(source, row_map, schedule, memory_limit)
+
+
+def mapped_source(source: Source, row_map: RowMap, memory_limit: Any) -> Source:
+    """The results of a source that has a reader, for writing without a Dask array in between."""
+    return MappedSource(source, row_map, _schedule(source, row_map, memory_limit))

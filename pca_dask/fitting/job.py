@@ -1,0 +1,103 @@
+"""One fit's hold on its input: where it runs, how blocks are prepared, what has been read."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from pca_dask.blocks import Block, Layout, Pass, Summary
+from pca_dask.engine.executors import current_executor
+from pca_dask.engine.passes import Passes
+from pca_dask.engine.schedule import Schedule
+from pca_dask.errors import DataError, NonFiniteError
+from pca_dask.fitting.preparation import (
+    ObservedMeanPass,
+    Preparation,
+    PreparedLook,
+    PreparedPass,
+    has_values,
+)
+from pca_dask.fitting.weights import check_feature_weights, check_sample_weights
+from pca_dask.planning.lanes import best_lanes, require_fit
+from pca_dask.readers.source import Source
+from pca_dask.settings import Settings
+from pca_dask.solvers.base import ENTRY_SECONDS, Sweep
+
+Result = TypeVar("Result")
+
+
+class Job:
+    def __init__(self, source: Source, settings: Settings, sample_weight: Any = None) -> None:
+        if settings.feature_weights is not None:
+            weights = check_feature_weights(settings.feature_weights, source.features.shape)
+            settings = replace(settings, feature_weights=weights)
+        self.settings, self.weights = settings, None
+        if sample_weight is not None:
+            source = source.with_known_length()
+            self.weights = check_sample_weights(sample_weight, source.layout.shape[0])
+        self.preparation = Preparation(self.weights and self.weights.values)
+        self._executor = current_executor(in_memory=source.layout.in_memory)
+        self.resources = self._executor.resources(settings.memory_limit)
+        if self.weights:
+            spare = max(self.resources.memory - 3 * self.weights.values.nbytes, 1)
+            self.resources = replace(self.resources, memory=spare)
+        self.source, self._passes = source, None
+        self.n_passes = 0
+
+    @property
+    def passes(self) -> Passes:
+        if self._passes is None:
+            self._passes = Passes(self.source, self._executor, self.resources.processes)
+        return self._passes
+
+    @property
+    def stored(self) -> Layout:
+        return self.preparation.reading(self.source.layout)
+
+    def count_rows(self) -> None:
+        if self.source.layout.n_samples is None:
+            self.source, self._passes = self.source.with_known_length(), None
+
+    def peek(self, function: Callable[[Block], Result], schedule: Schedule) -> Result | None:
+        return self.passes.peek(PreparedLook(function, self.preparation), schedule)
+
+    def run(self, task: Pass[Summary], schedule: Schedule, name: str, keep: bool = False) -> Summary:
+        stage = f"pass {self.n_passes + 1} ({name})"
+        summary = self.passes.run(PreparedPass(task, self.preparation), schedule, stage, keep=keep)
+        if summary is None:
+            raise DataError("The input has 0 sample(s), and a variance needs at least 2 rows.")
+        self.n_passes += 1
+        return summary  # type: ignore[no-any-return]
+
+    def past_gaps(self, work: Callable[[], Result]) -> Result:
+        """Do the work, and again if a gap turns up that the settings allow for.
+
+        Clean data thus pays nothing, and empty features are found in the first block.
+        """
+        try:
+            return work()
+        except NonFiniteError as error:
+            if self.source.layout.n_samples is None:  # so that the error can name its row
+                self.count_rows()
+                return self.past_gaps(work)
+            if not np.isnan(error.value) or not self._allow_gaps(error.column):
+                raise
+        return work()
+
+    def _allow_gaps(self, column: int) -> bool:
+        layout, (n, d) = self.source.layout, self.source.layout.shape
+        sweep = Sweep(8 * ENTRY_SECONDS * n * d * (layout.density or 1), 8e6 + 64 * d, 16 * d)
+        schedule = require_fit(best_lanes(sweep, layout, self.resources), self.resources, "Reading")
+        self.passes.forget()
+        fill = None
+        if self.settings.missing == "mean":
+            observed = self.run(ObservedMeanPass(d), schedule, "means for the gaps")
+            present = observed.weights > 1e-13 * observed.weights.max()
+            fill = observed.sums / np.where(present, observed.weights, 1)
+        else:
+            present = self.passes.peek(has_values, schedule)
+            if present is None or present[column]:
+                return False
+        self.preparation = replace(self.preparation, present=present, fill=fill)
+        return bool(present.any())

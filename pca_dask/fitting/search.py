@@ -1,0 +1,135 @@
+"""Try the fastest route, check its answer, and move on until one keeps the promise."""
+
+import math
+import warnings
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from pca_dask.blocks import Pass, Summary
+from pca_dask.errors import AccuracyError, ConvergenceWarning
+from pca_dask.fitting.job import Job
+from pca_dask.planning.plan import refusal
+from pca_dask.planning.routes import Route, asked_for, choose_route, price_routes
+from pca_dask.solvers.base import Attempt, Goal, OutOfRangeError, Precision, Solution, Start
+from pca_dask.solvers.survey import Forecast, survey
+
+_PASSES_FOR_A_CHOSEN_KRYLOV = 30  # before it may hand over to an exact solver
+
+
+class Search:
+    def __init__(self, job: Job, goal: Goal) -> None:
+        self._job, self.goal = job, goal
+        self.routes = price_routes(goal, job.stored, job.resources)
+        route = choose_route(self.routes, goal, job.resources.memory, first=True)
+        if route is None:
+            raise refusal(self.routes, goal, job.stored, job.resources)
+        self.route: Route = route
+        self._start: Start | None = None
+        self._best: tuple[Solution, str] | None = None
+
+    def run(self) -> tuple[Solution, str]:
+        forecast = self._forecast()
+        self._start = forecast.start
+        self._move({"precision": forecast.precision, "rank": forecast.rank})
+        while changes := self._try_route():
+            if not self._move(changes):
+                return self._settle(replace(self.goal, **changes))
+        assert self._best is not None
+        return self._best
+
+    @property
+    def _passes_left(self) -> float:
+        return (self._job.settings.max_passes or math.inf) - self._job.n_passes
+
+    def _forecast(self) -> Forecast:
+        """Skipped where there is nothing to decide, or where a second read costs less."""
+        route, unchanged = self.route, Forecast(self.goal.precision, self.goal.rank)
+        small = self._job.stored.in_memory and route.seconds < 0.1
+        if not route.solver.iterates and (small or route.precision is Precision.FULL):
+            return unchanged
+        look = partial(survey, goal=self.goal, wants_start=route.solver.iterates)
+        return self._job.peek(look, route.lanes[0].schedule) or unchanged
+
+    def _move(self, changes: dict[str, Any]) -> bool:
+        """Adopt the changed goal if it is new and some route can serve it."""
+        job, goal = self._job, replace(self.goal, **changes)
+        if goal == self.goal:
+            return False
+        routes = [
+            route
+            for route in price_routes(goal, job.stored, job.resources)
+            if (1 if route.solver.iterates else route.passes) <= self._passes_left
+        ]
+        route = choose_route(routes, goal, job.resources.memory, first=False)
+        if route is not None:
+            self.goal, self.routes, self.route = goal, routes, route
+            job.passes.forget()
+        return route is not None
+
+    def _try_route(self) -> dict[str, Any]:
+        """The changes that the goal needs: none if this route has met it."""
+        job, route, goal = self._job, self.route, self.goal
+
+        def run(task: Pass[Summary], sweep: int = 0) -> Summary:
+            schedule = route.lanes[sweep].schedule
+            return job.run(task, schedule, route.solver.name, route.keeps_blocks)
+
+        if route.solver.iterates and self._start is None:
+            self._start = self._forecast().start
+        try:
+            solution = route.solver.solve(run, goal, self._attempt())
+        except OutOfRangeError:
+            if route.precision is Precision.FULL and not route.solver.iterates:
+                raise AccuracyError("The values overflow float64 sums. Scale them down.") from None
+            self._start = None
+            return {"precision": route.precision.next, "may_iterate": route.precision == 0}
+        self._start = Start(solution.moments, solution.components)
+        accurate = self._is_accurate(solution)
+        if accurate or not (self._best and self._is_accurate(self._best[0])):
+            self._best = solution, route.solver.name
+        if accurate and solution.rest_error <= math.sqrt(goal.tol):
+            return {}
+        return solution.retry or {"precision": route.precision.next}
+
+    def _attempt(self) -> Attempt:
+        route, memory = self.route, self._job.resources.memory
+        rivals = [
+            other.seconds
+            for other in self.routes
+            if not other.solver.iterates and other.peak_bytes <= memory
+        ]
+        rival_passes = min(rivals, default=math.inf) / (route.seconds / route.passes)
+        if asked_for(self.goal) != "auto":
+            rival_passes = max(rival_passes, _PASSES_FOR_A_CHOSEN_KRYLOV)
+        start, self._start = self._start, None  # so that the solver can free it
+        spare = 0.8 * (memory - route.peak_bytes)
+        return Attempt(route.precision, start, self._passes_left, rival_passes, spare)
+
+    def _is_accurate(self, solution: Solution) -> bool:
+        within = solution.errors <= self.goal.allowed_error(solution.singular_values)
+        return bool(within.all()) and not solution.retry
+
+    def _settle(self, wanted: Goal) -> tuple[Solution, str]:
+        """No route is left. What there is must keep the promise, or be all that was allowed."""
+        job, best = self._job, self._best
+        error = min(best[0].errors.max(initial=0), 1) if best else math.inf
+        # Small input aims at rounding, which is past what the user asked for.
+        if best and (self._is_accurate(best[0]) or error <= job.settings.tol > wanted.tol):
+            return best
+        if best and self._passes_left < 2:
+            warnings.warn(
+                f"max_passes={job.settings.max_passes} stopped the fit with a relative error of "
+                f"about {error:.1e} in the variances, above tol={job.settings.tol:g}.",
+                ConvergenceWarning,
+                stacklevel=7,
+            )
+            return best
+        if self._passes_left < 2:
+            raise AccuracyError("Squares of these values are out of range. Raise max_passes.")
+        free = replace(wanted, settings=replace(wanted.settings, svd_solver="auto"))
+        routes = price_routes(free, job.stored, job.resources)
+        too_large = refusal(routes, free, job.stored, job.resources)
+        if wanted.rank > self.goal.rank:
+            raise too_large
+        raise AccuracyError(f"This data needs a more precise solver to reach tol. {too_large}")

@@ -1,0 +1,1 @@
+"""Arithmetic on one block at a time. Nothing here knows of files, Dask or estimators."""

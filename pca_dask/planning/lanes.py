@@ -1,0 +1,118 @@
+"""Choose the band size and the number of lanes that make one pass fastest within a budget."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pca_dask.blocks import Layout
+from pca_dask.engine.schedule import Resources, Schedule
+from pca_dask.errors import BudgetError
+from pca_dask.sizes import format_bytes
+from pca_dask.solvers.base import Sweep
+
+_BAND_BYTES = 8e6  # small chunks are read together up to this
+_GRAPH_BAND_BYTES = 32e6  # more, where every band is a task with a summary of its own
+_WAVE_SECONDS = 5.0
+_BAND_SECONDS, _LANE_SECONDS = 3e-4, 1.5e-3
+
+
+@dataclass(frozen=True)
+class Lanes:
+    schedule: Schedule
+    read_seconds: float
+    work_seconds: float
+    peak_bytes: float
+    rereads: int
+
+    @property
+    def seconds(self) -> float:
+        return self.read_seconds + self.work_seconds
+
+
+def overhead(nbytes: float, threads: int) -> float:
+    """Add BLAS's packing buffers, and what the allocator keeps of freed arrays."""
+    return 1.04 * nbytes + min(0.5 * nbytes, 20e6 + 12e6 * threads) + 1e6
+
+
+def best_lanes(
+    sweep: Sweep, layout: Layout, resources: Resources, held_bytes: float = 0, unit: int = 0
+) -> Lanes:
+    """The fastest choice that fits or, if none does, the smallest. Bands hold whole `unit`s."""
+    choices = []
+    for axis in sweep.axes:
+        for lanes in _halvings(resources.threads):
+            for step in _steps(sweep, layout, axis, lanes * resources.processes, unit):
+                choices.append(_price(sweep, layout, resources, held_bytes, axis, step, lanes))
+                if choices[-1].peak_bytes <= resources.memory and choices[-1].rereads == 1:
+                    break
+    fitting = [choice for choice in choices if choice.peak_bytes <= resources.memory]
+    if fitting:
+        return min(fitting, key=lambda choice: choice.seconds)
+    return min(choices, key=lambda choice: choice.peak_bytes)
+
+
+def require_fit(lanes: Lanes, resources: Resources, job: str) -> Schedule:
+    if lanes.peak_bytes > resources.memory:
+        raise BudgetError(
+            f"{job} needs {format_bytes(lanes.peak_bytes)} of memory, and the limit is "
+            f"{format_bytes(resources.memory)}. Raise memory_limit (--memory-limit), or use "
+            "smaller chunks."
+        )
+    return lanes.schedule
+
+
+def _halvings(count: int) -> Iterator[int]:
+    while count >= 1:
+        yield count
+        count = min(count - 1, count * 3 // 4)
+
+
+def _wanted_step(sweep: Sweep, layout: Layout, axis: int) -> float:
+    aim = _GRAPH_BAND_BYTES if layout.has_graph else _BAND_BYTES
+    return max(sweep.good_step, aim / max(layout.band_bytes(axis, 1), 1))
+
+
+def _steps(sweep: Sweep, layout: Layout, axis: int, lanes: int, unit: int) -> Iterator[int]:
+    length = max(layout.shape[axis], 1)
+    chunk = unit or min(layout.chunk_shape[axis], length)
+    # As many bands for each lane, so that none finishes long before the others.
+    bands = math.ceil(length / max(_wanted_step(sweep, layout, axis), 1) / lanes) * lanes
+    count = math.ceil(length / bands / chunk)
+    while count >= 1:
+        yield count * chunk
+        count //= 2
+    parts = 2
+    while not unit and parts <= min(chunk, 4096):
+        yield math.ceil(chunk / parts)
+        parts = max(parts + 1, parts * 3 // 2)
+
+
+def _price(
+    sweep: Sweep, layout: Layout, resources: Resources, held: float, axis: int, step: int, lanes: int
+) -> Lanes:
+    length, rereads = max(layout.shape[axis], 1), layout.rereads(axis, step)
+    bands = math.ceil(length / step)
+    lanes = min(lanes, bands)
+    in_all = min(lanes * resources.processes, bands)
+    blas = resources.threads // lanes
+    share = math.ceil(bands / in_all) / bands
+    read = layout.nbytes / layout.read_rate * rereads + bands * _BAND_SECONDS
+    work = sweep.seconds * (1 + 0.1 * min(sweep.good_step, length) / step)
+    run = max(1, int(_WAVE_SECONDS * bands / (read + work)))
+    if sweep.seconds < 0.01:  # waking BLAS's threads would cost more than they save
+        blas = 1
+
+    band = min(step, length)
+    reading = lanes * (layout.reader_bytes(axis, band) + sweep.lane_bytes)
+    reading += layout.band_bytes(axis, band) * bool(layout.block_copies)  # the surveyed band
+    # A running total, and on a Dask array summaries that wait for their turn to be merged.
+    waiting = lanes + 2 if layout.has_graph else (bands > in_all * run) + (lanes > 2)
+    merging = (lanes + 2) * sweep.summary_bytes if bands > 1 else 0
+    peak = held + max(reading + waiting * sweep.summary_bytes * (bands > 1), merging)
+    return Lanes(
+        Schedule(axis, step, in_all, run, blas),
+        read * share + (in_all > 1) * _LANE_SECONDS,
+        work * share / (1 + 0.5 * (blas - 1)),
+        overhead(peak, lanes * blas),
+        rereads,
+    )

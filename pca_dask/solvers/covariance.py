@@ -1,0 +1,181 @@
+"""Eigenvectors of the scatter matrix, from one read. The fastest route for tall input.
+
+It needs memory of the order of columns squared, and squares the condition number: small
+variances need TSQR, and many columns need Gram or Krylov.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from pca_dask.blocks import Array, Block
+from pca_dask.kernels.finite import require_finite
+from pca_dask.kernels.lapack import add_product, add_scatter
+from pca_dask.kernels.scatter import ScatterSum
+from pca_dask.kernels.tiles import Scratch, column_squares, rough_mean, shifted_tiles, spans
+from pca_dask.moments import Centre, Moments
+from pca_dask.solvers import spectrum
+from pca_dask.solvers.base import (
+    ENTRY_SECONDS,
+    PRODUCT_FLOPS,
+    Attempt,
+    Cost,
+    Goal,
+    OutOfRangeError,
+    Precision,
+    Run,
+    Solution,
+    Sweep,
+    squaring_error,
+)
+
+FLOAT32_FLOOR = 1.2e-7  # rounding in the shift, which no check sees
+_BATCH = 32
+
+
+def _tile_rows(n_features: int) -> int:
+    return max(2048, min(8192, (1 << 18) // n_features))
+
+
+@dataclass(frozen=True)
+class Scatter:
+    centre: Centre
+    matrix: Array
+    slip: Array  # the measured rounding in the diagonal
+    varies: Array  # which columns are not constant, even if their squares underflow
+
+    @property
+    def moments(self) -> Moments:
+        norms = np.sqrt(np.maximum(self.matrix.diagonal(), 0))
+        return Moments(self.centre.weight, self.centre.mean, norms)
+
+
+class _Lane:
+    """Adds blocks, each about its own shift, and corrects for the shifts in batches."""
+
+    def __init__(self, n_features: int, precision: Precision) -> None:
+        self._dtype, self._scratch = precision.dtype, Scratch(precision.dtype)
+        self._sum = ScatterSum(n_features, self._dtype)
+        self._centre = Centre(0.0, np.zeros(n_features), np.zeros(n_features))
+        self._slip, self._varies = np.zeros(n_features), np.zeros(n_features, bool)
+        self._excess: list[Array] = []
+        self._between: list[Array] = []
+
+    def add(self, block: Block) -> None:
+        shift = rough_mean(block, self._dtype)
+        sums = np.zeros(len(shift))
+        for tile, roots in shifted_tiles(block, shift, self._scratch, _tile_rows(len(shift))):
+            sums += np.dot(roots, tile)
+            diagonal = self._sum.add(tile)
+            if self._dtype == np.float32:
+                self._slip += diagonal - column_squares(tile)
+        if not np.isfinite(self._sum.lower.trace()):
+            require_finite(block)
+            raise OutOfRangeError
+        centre = Centre.from_sums(block.weight, shift, sums)
+        self._centre, between = self._centre.join(centre)
+        self._varies |= (sums != 0) | (between != 0)
+        self._excess.append(np.sqrt(centre.weight) * centre.offset)
+        self._between.append(between)
+        if len(self._between) == _BATCH:
+            self._correct()
+
+    def _correct(self) -> None:
+        if self._between:
+            add_scatter(self._sum.lower, np.array(self._excess), alpha=-1.0)
+            add_scatter(self._sum.lower, np.array(self._between))
+        self._excess, self._between = [], []
+
+    def finish(self) -> Scatter:
+        self._correct()
+        return Scatter(self._centre, self._sum.symmetric(), self._slip, self._varies)
+
+
+@dataclass(frozen=True)
+class ScatterPass:
+    n_features: int
+    precision: Precision
+
+    def summarize(self, blocks: Iterable[Block]) -> Scatter:
+        lane = _Lane(self.n_features, self.precision)
+        for block in blocks:
+            lane.add(block)
+        return lane.finish()
+
+    def merge(self, a: Scatter, b: Scatter) -> Scatter:
+        centre, between = a.centre.join(b.centre)
+        matrix = a.matrix + b.matrix
+        add_product(matrix, between[:, None], between[None, :])
+        return Scatter(centre, matrix, a.slip + b.slip, a.varies | b.varies | (between != 0))
+
+
+def decompose(scatter: Scatter, goal: Goal, precision: Precision) -> Solution:
+    moments = scatter.moments
+    mean_squares = scatter.matrix.diagonal() / (moments.weight or 1)
+    if (scatter.varies & spectrum.underflowed(mean_squares, precision)).any():
+        raise OutOfRangeError
+    gain = goal.gain(moments)
+    matrix = scatter.matrix * gain
+    matrix *= gain[:, None]
+    if not goal.settings.center:
+        mean = np.sqrt(moments.weight) * moments.mean * gain
+        add_product(matrix, mean[:, None], mean[None, :])
+    values, vectors = spectrum.roots_of_eigenpairs(matrix, goal.settings.count)
+    del matrix
+    count = spectrum.choose_count(goal, moments, values)
+    kept, components = values[:count], vectors[:count].copy()
+    del vectors
+    errors = squaring_error(kept)
+    if precision is Precision.SINGLE:
+        errors += _float32_error(scatter, components * gain, gain, kept) + FLOAT32_FLOOR
+    if goal.settings.wants_mle and squaring_error(values)[-1] > np.sqrt(goal.tol):
+        errors = np.maximum(errors, 1)  # the choice rests on the smallest variances too
+    score_norms = kept
+    if not goal.settings.center:
+        axes = components * gain
+        score_norms = np.sqrt(np.maximum(np.einsum("ij,ij->i", axes @ scatter.matrix, axes), 0))
+    rest, rest_error = spectrum.rest_by_difference(goal, moments, kept, precision)
+    return Solution(moments, kept, components, score_norms, rest, errors, rest_error)
+
+
+def _float32_error(scatter: Scatter, axes: Array, gain: Array, kept: Array) -> Array:
+    """Give every entry the relative rounding measured on the diagonal, with the worst signs.
+
+    Repeated values and outliers make rounding add up instead of cancel, so it is measured, not
+    assumed.
+    """
+    diagonal = scatter.matrix.diagonal()
+    relative = np.abs(scatter.slip) / np.where(diagonal > 0, diagonal, np.inf)
+    typical = np.median(relative[diagonal > 0]) if (diagonal > 0).any() else 0
+    roots = np.sqrt(np.maximum(relative, typical))
+    weighted, spread = np.abs(axes) * roots, np.zeros_like(axes)
+    for rows in spans(len(diagonal), 256):
+        add_product(spread, weighted[:, rows], np.abs(scatter.matrix[rows]))
+    variances = np.maximum(kept**2, 1e-100)
+    in_value = np.einsum("ij,ij->i", spread, weighted) / variances
+    residual = np.linalg.norm(spread * (roots * gain), axis=1) / variances
+    return np.maximum(in_value, np.minimum(residual, 1) ** 2)
+
+
+class Covariance:
+    name = "covariance_eigh"
+    iterates = False
+    precisions: tuple[Precision, ...] = (Precision.SINGLE, Precision.DOUBLE)
+
+    def cost(self, goal: Goal, precision: Precision) -> Cost:
+        (n, d), size = goal.layout.shape, precision.dtype.itemsize
+        densified = 0 if goal.layout.density is None else goal.layout.dtype.itemsize
+        rows = min(n, _tile_rows(d))
+        sweep = Sweep(
+            seconds=n * d * size / 8 * (d / PRODUCT_FLOPS + (2 + densified) * ENTRY_SECONDS),
+            lane_bytes=d * d * (12 if size == 4 else 8) + d * (rows * (size + densified) + 3000),
+            summary_bytes=8 * d * d,
+            good_step=rows,
+        )
+        seconds, workspace = spectrum.eigen_cost(goal, d)
+        return Cost((sweep,), seconds, 16 * d * d + max(workspace, 32 * d * (goal.rank + 64)))
+
+    def solve(self, run: Run, goal: Goal, attempt: Attempt) -> Solution:
+        scatter = run(ScatterPass(goal.layout.n_features, attempt.precision))
+        return decompose(scatter, goal, attempt.precision)

@@ -1,0 +1,239 @@
+"""Block Krylov iteration: one read a step, stopped by its own error estimate.
+
+For a few components of input that is large both ways, wide in chunks of rows, or sparse. Its
+memory is of the order of k times the columns. On a flat spectrum the exact solvers are faster,
+and it hands over to them.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from pca_dask.blocks import Array
+from pca_dask.moments import EPS, Moments
+from pca_dask.solvers import krylov_product as tiling
+from pca_dask.solvers import spectrum
+from pca_dask.solvers.base import (
+    ENTRY_SECONDS,
+    PRODUCT_FLOPS,
+    Attempt,
+    Cost,
+    Goal,
+    Precision,
+    Run,
+    Solution,
+    Start,
+    Sweep,
+    rounding_error,
+)
+from pca_dask.solvers.covariance import FLOAT32_FLOOR
+from pca_dask.solvers.krylov_basis import Basis, Estimates
+from pca_dask.solvers.krylov_operator import ScatterOperator
+
+_LEAST_BLOCKS = 4
+_SPARSE_FLOPS = 7e9
+_PATIENCE = {Precision.SINGLE: 12, Precision.DOUBLE: 100, Precision.FULL: 100}
+
+
+def block_width(goal: Goal) -> int:
+    """Half guessed, half random: k random vectors find an eigenvalue that repeats k times."""
+    wanted = max(2 * goal.rank + 8, 24, goal.rank + goal.settings.min_spare)
+    return min(-(-wanted // 8) * 8, goal.layout.n_features)
+
+
+class Krylov:
+    name = "randomized"
+    iterates = True
+    precisions: tuple[Precision, ...] = tuple(Precision)
+
+    def cost(self, goal: Goal, precision: Precision) -> Cost:
+        (n, d), b, size = goal.layout.shape, block_width(goal), precision.dtype.itemsize
+        vector_bytes, density = b * d * size, goal.layout.density
+        if density is None:
+            seconds = n * d * size / 8 * (4.6 * b / PRODUCT_FLOPS + 3 * ENTRY_SECONDS)
+            scratch, good_step = 12 * min(n, tiling.TILE_ROWS) * min(d, tiling.TILE_COLUMNS), 100
+        else:
+            seconds = n * d * density * size / 8 * (4 * b / _SPARSE_FLOPS + 10 * ENTRY_SECONDS)
+            rows = min(n, tiling.SPARSE_TILE_ROWS)
+            scratch = vector_bytes + rows * b * size + int(min(rows * d * density * 20, 64e6))
+            good_step = min(int(8 / density), tiling.SPARSE_TILE_ROWS)
+        flushes = size == 4 and n > tiling.FLOAT32_ROWS
+        passes = goal.krylov_passes * (3 if precision is Precision.FULL else 1)
+        lane_bytes = vector_bytes + 8 * b * d * flushes + scratch + 16 * d
+        summary_bytes = 8 * b * d if flushes else vector_bytes
+        sweep = Sweep(seconds, lane_bytes, summary_bytes, good_step, repeats=passes)
+        rows = _LEAST_BLOCKS * b + goal.rank * (precision is Precision.FULL)
+        basis = 8 * min(rows, d + b) * d + 64 * rows**2 + 100 * d
+        algebra = d * b * (40 * b / PRODUCT_FLOPS + 25 * ENTRY_SECONDS) + (4 * b) ** 3 / 4e9
+        finish = basis + 8 * b * d + max(2 * vector_bytes, 16 * goal.rank * d)
+        return Cost((sweep,), 0.03 + passes * algebra, finish, basis + vector_bytes + 8 * b * d)
+
+    def solve(self, run: Run, goal: Goal, attempt: Attempt) -> Solution:
+        return _Iteration(run, goal, attempt).solve()
+
+
+class _Iteration:
+    def __init__(self, run: Run, goal: Goal, attempt: Attempt) -> None:
+        d = goal.layout.n_features
+        start = attempt.start or Start(Moments(1, np.zeros(d), np.ones(d)), np.empty((0, d)))
+        self._goal, self._attempt, self._width = goal, attempt, block_width(goal)
+        self._operator = ScatterOperator(run, goal, attempt.precision, start.moments)
+        self._random = np.random.default_rng(goal.settings.seed)
+        self._basis = Basis(self._capacity(), goal.layout.n_features)
+        self._locked_values = np.empty(0)
+        self._passes = 0
+        self._history: list[float] = []  # how far from done, after each pass
+        self._begin(start.components)
+
+    def _capacity(self) -> int:
+        b, d = self._width, self._goal.layout.n_features
+        affordable = _LEAST_BLOCKS + int(self._attempt.spare_bytes / (8 * b * d + 1000 * b * b))
+        blocks = min(affordable, max(_LEAST_BLOCKS, min(10, 600 // b)))
+        return min(blocks * b + self._goal.rank * (self._attempt.precision is Precision.FULL), d + b)
+
+    def _begin(self, guesses: Array) -> None:
+        d = self._goal.layout.n_features
+        guesses = guesses[: self._width // 2 if self._width < d else 0]
+        self._basis.begin(guesses, self._random.standard_normal((self._width - len(guesses), d)))
+        self._history = []
+
+    def solve(self) -> Solution:
+        while True:
+            self._step()
+            found = self._basis.estimates()
+            values = np.concatenate([self._locked_values, found.values])
+            count = spectrum.choose_count(self._goal, self._operator.moments, self._roots(values))
+            wanted = max(count - self._basis.locked, 0)
+            truncation, rounding, allowed = self._errors(found)
+            retry = self._verdict(found, count, truncation, rounding, allowed)
+            if retry is not None or self._passes >= self._attempt.passes_left:
+                errors = np.minimum(truncation + rounding, 1)[:wanted]
+                if retry != {}:  # not shown to be right, whatever the residuals say
+                    errors = np.maximum(errors, min(self._history[-1] * self._goal.tol, 1))
+                return self._solution(found, values[:count], errors, retry or {})
+            if not self._lock(found, wanted, rounding, allowed) and self._basis.is_full:
+                self._basis.restart(found, self._threshold(found, wanted, allowed))
+
+    def _step(self) -> None:
+        operator, basis = self._operator, self._basis
+        while True:
+            gain, was_measured = operator.gain, operator.measured
+            products = operator.apply(basis.pending)
+            self._passes += 1
+            usable = operator.measured
+            if not was_measured and self._goal.settings.standardize:
+                factors = np.divide(gain, operator.gain, out=np.ones_like(gain), where=gain != 0)
+                usable &= basis.rescale_pending(factors, products)
+            if usable or self._passes >= self._attempt.passes_left:
+                return basis.absorb(products)
+            self._begin(products)
+
+    def _roots(self, values: Array) -> Array:
+        return np.sqrt(values) * self._operator.unit
+
+    def _errors(self, found: Estimates) -> tuple[Array, Array, Array]:
+        """For each value: its error from stopping here, from rounding, and what it may have."""
+        values = np.maximum(found.values, 1e-200)
+        # What the basis has not caught is about as large as the value one block down.
+        beyond = values[min(self._width, len(values)) - 1]
+        truncation = 2 * found.outside**2 * beyond / np.maximum(values - beyond, 1e-250)
+        truncation = np.minimum(truncation, found.outside)
+        if self._goal.tol < 1e-10:  # to rounding: the vectors too
+            truncation = np.maximum(truncation, found.outside * beyond / values / 100)
+        rounding = 8 * EPS * values[0] / values
+        if self._attempt.precision is Precision.SINGLE:
+            rounding += found.asymmetry / values + self._operator.slip + FLOAT32_FLOOR
+        roots = np.sqrt(np.concatenate([self._locked_values, found.values]))
+        return truncation, rounding, self._goal.allowed_error(roots)[self._basis.locked :]
+
+    def _threshold(self, found: Estimates, wanted: int, allowed: Array) -> float:
+        """An unfound eigenvalue above this would make the result wrong."""
+        last = min(max(wanted, 1), len(found.values)) - 1
+        first = max(self._locked_values.max(initial=0), found.values[0])
+        return float(found.values[last] * (1 + min(allowed[last], 1)) + (16 * EPS) ** 2 * first)
+
+    def _verdict(
+        self, found: Estimates, count: int, truncation: Array, rounding: Array, allowed: Array
+    ) -> dict[str, Any] | None:
+        """{} when done, changes to the goal when another plan is needed, None to go on."""
+        goal, attempt, wanted = self._goal, self._attempt, max(count - self._basis.locked, 0)
+        shortfall = (truncation + rounding) / allowed
+        settled = int(np.argmax(np.append(shortfall > 1, True)))
+        threshold = self._threshold(found, wanted, allowed)
+        hidden = self._basis.hidden_overlap(found, max(settled, wanted), threshold)
+        distance = max(shortfall[:wanted].max(initial=0), min(hidden, 1e3) ** 2)
+        if self._basis.locked and found.values[0] < (16 * EPS) ** 2 * self._locked_values[0]:
+            distance = 0  # all that is left is rounding
+        self._history.append(distance)
+        exhausted = not len(self._basis.pending)
+        if count > goal.rank and (self._passes > 1 or exhausted) and distance > 1:
+            return {"rank": self._larger_rank(found, count)}
+        if distance <= 1 and (exhausted or self._passes >= goal.settings.min_passes):
+            return {} if count <= goal.rank + 4 or exhausted else {"rank": count}
+        too_coarse = (rounding > 0.7 * allowed)[:wanted]
+        if too_coarse.any() and attempt.precision is not Precision.FULL:
+            settling = (truncation < 100 * rounding)[:wanted].all()
+            if settling:  # until then, cheap passes make as much progress as dear ones
+                return {"precision": attempt.precision.next}
+        if self._is_stuck() or (exhausted and not too_coarse.any()):
+            if attempt.precision is Precision.FULL:
+                return {"may_iterate": False}
+            return {"precision": attempt.precision.next}
+        if self._passes > 1 and (left := self._passes_left(found, wanted)) > attempt.rival_passes:
+            return {"krylov_passes": math.ceil(min(left, 10 * attempt.rival_passes)), "stalled": True}
+        return None
+
+    def _larger_rank(self, found: Estimates, count: int) -> int:
+        """For a variance fraction: no later value is larger than the last one that is trusted."""
+        trusted = found.values[: self._goal.rank]
+        missing = (self._goal.settings.fraction or 0) - trusted.sum() - self._locked_values.sum()
+        at_least = len(trusted) + int(missing / max(trusted[-1], 1e-12))
+        reached = count < len(found.values)
+        return min(count + 4 if reached else max(2 * count, at_least), *self._goal.layout.shape)
+
+    def _is_stuck(self) -> bool:
+        patience, history = _PATIENCE[self._attempt.precision], self._history
+        return len(history) > patience and min(history[-patience:]) > min(history[:-patience]) / 2
+
+    def _passes_left(self, found: Estimates, wanted: int) -> float:
+        """By Chebyshev's rate for the gap or by the last pass's gain, whichever is better."""
+        if self._passes > 2 * self._attempt.rival_passes + 3:
+            return math.inf
+        last, beyond = found.values[[max(wanted, 1) - 1, min(self._width, len(found.values)) - 1]]
+        rate = 2 * math.acosh(max(2 * (last + 1e-200) / (beyond + 1e-200) - 1, 1))
+        *earlier, distance = (math.log(max(value, 1)) for value in self._history)
+        rate = max(rate, earlier[-1] - distance if earlier else math.inf, 1e-3)
+        return distance / rate
+
+    def _lock(self, found: Estimates, wanted: int, rounding: Array, allowed: Array) -> bool:
+        """Project out large values once they are exact, so that they stop drowning small ones."""
+        coarse = (rounding > 0.7 * allowed)[:wanted]
+        if self._attempt.precision is not Precision.FULL or not coarse.any():
+            return False
+        ritz = found.ritz_values
+        count = max(min(int(coarse.argmax()), int((ritz > 1e-4 * ritz[0]).sum())), 1)
+        residuals = np.linalg.norm(found.residuals[:, :count], axis=0)
+        self._history[-1] = float((residuals / (4 * EPS * np.sqrt(ritz[:count] * ritz[0]))).max())
+        if self._history[-1] > 1:
+            return False
+        self._locked_values = np.concatenate([self._locked_values, ritz[:count]])
+        self._begin(self._basis.lock(found, count, self._width // 2))
+        return True
+
+    def _solution(
+        self, found: Estimates, values: Array, errors: Array, retry: dict[str, Any]
+    ) -> Solution:
+        goal, moments, precision = self._goal, self._operator.moments, self._attempt.precision
+        kept = self._roots(values)
+        components = self._basis.combine(found.vectors[:, : len(errors)])[: len(kept)]
+        errors = np.concatenate([np.zeros(self._basis.locked), errors])[: len(kept)]
+        score_norms = kept
+        if not goal.settings.center:
+            means = np.abs(components @ (moments.mean * self._operator.gain))
+            means *= np.sqrt(moments.weight)
+            score_norms = np.sqrt(np.maximum(kept - means, 0) * (kept + means))
+        rest, rest_error = spectrum.rest_by_difference(goal, moments, kept, precision)
+        rest_error *= precision is Precision.SINGLE  # float64 is the best that this solver has
+        errors = np.maximum(errors, rounding_error(kept))
+        return Solution(moments, kept, components, score_norms, rest, errors, rest_error, retry)

@@ -1,0 +1,190 @@
+"""A block Krylov basis of a positive semidefinite operator A, and what can be read from it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from pca_dask.blocks import Array
+from pca_dask.kernels.lapack import add_product, add_scatter
+from pca_dask.kernels.tiles import spans
+from pca_dask.moments import EPS
+
+
+def multiply(a: Array, b: Array) -> Array:
+    out = np.empty((len(a), b.shape[1]))
+    add_product(out, a, b, beta=0.0)
+    return out
+
+
+def row_products(rows: Array) -> tuple[Array, Array]:
+    """The eigenvalues and eigenvectors of rows rows'."""
+    gram = np.zeros((len(rows), len(rows)))
+    add_scatter(gram, rows.T)
+    return linalg.eigh(gram, driver="evd", check_finite=False)  # type: ignore[no-any-return]
+
+
+def mix_in_place(rows: Array, mixing: Array) -> None:
+    """Overwrite the first rows with mixing rows, without a second copy of them."""
+    for columns in spans(rows.shape[1], 2048):
+        rows[: len(mixing), columns] = multiply(mixing, rows[:, columns])
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """Eigenpairs, largest first. Vectors are columns of coordinates in the basis."""
+
+    ritz_values: Array
+    ritz_vectors: Array
+    residuals: Array  # of the Ritz vectors, in the coordinates of the newest block
+    values: Array  # Nystrom's, from A Q (Q'A Q)^-1 Q'A: half a pass better than Ritz's
+    vectors: Array
+    outside: Array  # the part of each of those vectors that A has not been applied to
+    asymmetry: Array  # the rounding that shows in each value
+
+
+class Basis:
+    """Orthonormal rows: `locked` finished ones, then ones with a known product, then `pending`."""
+
+    def __init__(self, capacity: int, n_features: int) -> None:
+        self._rows = np.empty((capacity, n_features))  # pages cost nothing until they are used
+        self._projected = np.zeros((capacity, capacity))  # [i, j] = q_i A q_j
+        self._probe = np.zeros((capacity, 0))  # the random start vectors, as coordinates
+        self.locked = self._known = self._end = 0
+
+    @property
+    def pending(self) -> Array:
+        return self._rows[self._known : self._end]
+
+    @property
+    def is_full(self) -> bool:
+        size, n_features = self._rows.shape
+        return self._end + len(self.pending) > size and size < n_features + len(self.pending)
+
+    def begin(self, guesses: Array, random: Array) -> None:
+        """Start again, but for the locked rows, from guesses and standard normal rows."""
+        self._known = self._end = self.locked
+        self._projected[...] = 0
+        self._extend(guesses, random)
+        self._probe = np.zeros((len(self._rows), len(random)))
+        self._probe[self._known : self._end] = multiply(self.pending, random.T)
+
+    def rescale_pending(self, factors: Array, products: Array) -> bool:
+        """Scale the pending rows' columns, and keep them and their products orthonormal.
+
+        Returns False, with the basis spoilt, if that would magnify the products' rounding.
+        """
+        self.pending[...] *= factors
+        lengths, turn = row_products(self.pending)
+        if not lengths[0] > 1e-4 * lengths[-1]:
+            return False
+        mixing = (turn / np.sqrt(lengths)).T
+        mix_in_place(self.pending, mixing)
+        mix_in_place(products, mixing)
+        rows = slice(self._known, self._end)
+        self._probe[rows] = (turn * np.sqrt(lengths)).T @ self._probe[rows]
+        return True
+
+    def absorb(self, products: Array) -> None:
+        """Take A times each pending row. What is new in them becomes pending."""
+        applied = slice(self._known, self._end)
+        self._known = self._end
+        self._extend(products)
+        self._projected[: self._end, applied] = multiply(self._rows[: self._end], products.T)
+
+    def _extend(self, *candidates: Array) -> None:
+        start = stop = self._end
+        for rows in candidates:
+            for columns in spans(rows.shape[1], 2048):  # they may need transposing
+                self._rows[stop : stop + len(rows), columns] = rows[:, columns]
+            stop += len(rows)
+        block, earlier = self._rows[start:stop], self._rows[:start]
+        lengths = np.sqrt(np.einsum("ij,ij->i", block, block))
+        block /= np.where(lengths > 0, lengths, 1)[:, None]
+        for attempt in range(6):
+            if not len(block):
+                break
+            add_product(block, multiply(block, earlier.T), earlier, alpha=-1.0)
+            squares, turn = row_products(block)
+            # A direction too faint to measure is magnified and looked at again, and dropped
+            # only if it is then still lost in rounding.
+            kept = squares > (-1 if attempt == 0 else 1e-14)
+            mix_in_place(block, (turn[:, kept] / np.sqrt(np.maximum(squares[kept], 1e-14))).T)
+            block = block[: kept.sum()]
+            if (squares[kept] > 0.01).all():
+                break
+        self._end = start + min(len(block), self._rows.shape[1] - start)
+
+    def estimates(self) -> Estimates:
+        known = slice(self.locked, self._known)
+        measured = self._projected[known, known]
+        ritz, turn = _descending((measured + measured.T) / 2)
+        residuals = self._projected[self._known : self._end, known] @ turn
+        skew = turn.T @ (measured - measured.T) @ turn
+        # Dividing by a Ritz value that is only rounding would invent variance.
+        floor = np.abs(skew).max(initial=0) + 8 * EPS * ritz.max(initial=0) + 1e-300
+        corner = (residuals / (ritz + floor)) @ residuals.T
+        values, vectors = _descending(np.block([[np.diag(ritz), residuals.T], [residuals, corner]]))
+        inside, outside = vectors[: len(ritz)], vectors[len(ritz) :]
+        return Estimates(
+            ritz,
+            turn,
+            residuals,
+            values,
+            np.vstack([turn @ inside, outside]),
+            np.linalg.norm(outside, axis=0),
+            np.linalg.norm(skew @ inside, axis=0, ord=np.inf),
+        )
+
+    def _folded_probe(self, estimates: Estimates, first: int, value: float) -> Array:
+        """For an eigenvector u of that eigenvalue, u'v = u'r / (value - ritz) for a Ritz pair."""
+        overlaps = estimates.ritz_vectors[:, first:].T @ self._probe[self.locked : self._known]
+        gaps = np.maximum(value - estimates.ritz_values[first:], 1e-16 * value + 1e-150)
+        return self._probe[self._known : self._end] + (estimates.residuals[:, first:] / gaps) @ overlaps
+
+    def hidden_overlap(self, estimates: Estimates, n_found: int, value: float) -> float:
+        """The most that an unfound eigenvector above `value` can overlap the random start.
+
+        Any fixed direction overlaps r standard normal vectors by about sqrt(r), so a bound well
+        under that shows that no such eigenvector exists. Residuals alone cannot show this.
+        """
+        folded = self._folded_probe(estimates, n_found, value)
+        return float(np.linalg.norm(folded, 2)) if folded.size else 0.0
+
+    def combine(self, coordinates: Array) -> Array:
+        """Rows in feature space for columns of coordinates, after the locked rows."""
+        out = np.empty((self.locked + coordinates.shape[1], self._rows.shape[1]))
+        out[: self.locked] = self._rows[: self.locked]
+        active = self._rows[self.locked : self.locked + len(coordinates)]
+        add_product(out[self.locked :], np.ascontiguousarray(coordinates.T), active, beta=0.0)
+        return out
+
+    def restart(self, estimates: Estimates, value: float) -> None:
+        """Make room by keeping only the leading Ritz vectors and the pending rows."""
+        start, width = self.locked, len(self.pending)
+        room = len(self._rows) - start - 2 * width
+        keep = min(max(room * 2 // 3, min(room, width)), len(estimates.ritz_values))
+        turn = np.ascontiguousarray(estimates.ritz_vectors[:, :keep].T)
+        probe = turn @ self._probe[start : self._known], self._folded_probe(estimates, keep, value)
+        mix_in_place(self._rows[start : self._known], turn)
+        kept, pending = slice(start, start + keep), slice(start + keep, start + keep + width)
+        for row in range(width):
+            self._rows[pending.start + row] = self._rows[self._known + row]
+        self._projected[...], self._probe[...] = 0, 0
+        self._projected[kept, kept] = np.diag(estimates.ritz_values[:keep])
+        self._projected[pending, kept] = estimates.residuals[:, :keep]
+        self._probe[kept], self._probe[pending] = probe
+        self._known, self._end = pending.start, pending.stop
+
+    def lock(self, estimates: Estimates, count: int, n_guesses: int) -> Array:
+        """Set the leading Ritz vectors aside for good, and return the next ones as guesses."""
+        turn = np.ascontiguousarray(estimates.ritz_vectors[:, : count + n_guesses].T)
+        mix_in_place(self._rows[self.locked : self._known], turn)
+        guesses = self._rows[self.locked + count : self.locked + len(turn)]
+        self.locked += count
+        return guesses
+
+
+def _descending(matrix: Array) -> tuple[Array, Array]:
+    values, vectors = linalg.eigh(matrix, driver="evd", check_finite=False)
+    return np.maximum(values[::-1], 0), np.ascontiguousarray(vectors[:, ::-1])

@@ -1,0 +1,1 @@
+"""Where output may go, how it is committed, and the files that we write."""

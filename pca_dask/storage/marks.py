@@ -1,0 +1,17 @@
+"""The attribute by which we know the stores that we wrote."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pca_dask.version import __version__
+
+MARK = "pca_dask"
+
+
+def mark(kind: str, **details: Any) -> dict[str, Any]:
+    return {MARK: {"kind": kind, "written_by": __version__, **details}}
+
+
+def kind_of(attributes: Mapping[str, Any]) -> str | None:
+    found = attributes.get(MARK)
+    return found.get("kind") if isinstance(found, dict) else None
