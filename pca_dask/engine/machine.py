@@ -52,6 +52,14 @@ def _blas_libraries() -> Any:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
+def _set_threads(library: Any, threads: int) -> None:
+    # From 3.8, threadpoolctl ignores every thread but the first to set a limit, until told not to.
+    release = getattr(library, "clear_controlling_thread", lambda force: None)
+    release(force=True)
+    library.set_num_threads(threads)
+    release(force=True)
+
+
 class _BlasLimit:
     """The limit is process-wide, so the first to enter sets it and the last to leave lifts it."""
 
@@ -65,7 +73,7 @@ class _BlasLimit:
             if not self._holders:
                 self._before = [(library, library.num_threads) for library in _blas_libraries()]
                 for library, before in self._before:
-                    library.set_num_threads(min(threads, before))
+                    _set_threads(library, min(threads, before))
             self._holders += 1
         try:
             yield
@@ -73,7 +81,7 @@ class _BlasLimit:
             with self._lock:
                 self._holders -= 1
                 for library, before in self._before if not self._holders else ():
-                    library.set_num_threads(before)
+                    _set_threads(library, before)
 
 
 blas_threads = _BlasLimit()

@@ -142,6 +142,8 @@ class _Iteration:
         if self._goal.tol < 1e-10:  # to rounding: the vectors too
             truncation = np.maximum(truncation, found.outside * beyond / values / 100)
         rounding = 8 * EPS * values[0] / values
+        if self._basis.locked:  # the products still pass through the unprojected data
+            rounding += EPS * np.sqrt(self._locked_values[0] * values[0]) / values
         if self._attempt.precision is Precision.SINGLE:
             rounding += found.asymmetry / values + self._operator.slip + FLOAT32_FLOOR
         roots = np.sqrt(np.concatenate([self._locked_values, found.values]))
@@ -214,7 +216,8 @@ class _Iteration:
         ritz = found.ritz_values
         count = max(min(int(coarse.argmax()), int((ritz > 1e-4 * ritz[0]).sum())), 1)
         residuals = np.linalg.norm(found.residuals[:, :count], axis=0)
-        self._history[-1] = float((residuals / (4 * EPS * np.sqrt(ritz[:count] * ritz[0]))).max())
+        first = self._locked_values.max(initial=ritz[0])
+        self._history[-1] = float((residuals / (4 * EPS * np.sqrt(ritz[:count] * first))).max())
         if self._history[-1] > 1:
             return False
         self._locked_values = np.concatenate([self._locked_values, ritz[:count]])
