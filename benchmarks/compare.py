@@ -58,7 +58,9 @@ def main() -> None:
                 runs.append(run_apart(contender, path))
             variances, seconds, peak = sorted(runs, key=lambda run: run[1])[len(runs) // 2]
             error = f"{np.abs(np.divide(variances, truth) - 1).max():.0e}" if variances else ""
-            print(f"| {name} | {contender} | {seconds:.2f} | {peak / 1e6:.0f} | {error} |", flush=True)
+            print(
+                f"| {name} | {contender} | {seconds:.2f} | {peak / 1e6:.0f} | {error} |", flush=True
+            )
 
 
 if __name__ == "__main__":

@@ -94,7 +94,9 @@ CONTENDERS = {
     "pca_dask": ours,
     "pca_dask, tsqr": lambda path: ours(path, svd_solver="tsqr"),
     "pca_dask, from_zarr": lambda path: ours(path, da.from_zarr),
-    "pca_dask, any Dask array": lambda path: ours(path, lambda p: da.from_zarr(p).map_blocks(np.asarray)),
+    "pca_dask, any Dask array": lambda path: ours(
+        path, lambda p: da.from_zarr(p).map_blocks(np.asarray)
+    ),
     "pca_dask, transform": ours_transform,
     "dask-ml": dask_ml,
     "dask-ml, full": lambda path: dask_ml(path, svd_solver="full"),

@@ -20,7 +20,11 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that the command line does not wait for scikit-learn.
 _HOMES = {
+    "CCIPCA": "estimators.ccipca",
+    "FeatureSelector": "estimators.feature_selector",
+    "IncrementalPCA": "estimators.incremental_pca",
     "PCA": "estimators.pca",
+    "Tfidf": "estimators.tfidf",
     "TruncatedSVD": "estimators.truncated_svd",
     "load": "api",
     "open": "api",

@@ -9,8 +9,8 @@ import numpy as np
 
 from pca_dask.engine.progress import Listener, listening
 from pca_dask.engine.progress_bar import ProgressBar
+from pca_dask.features import Features
 from pca_dask.fitting.export import Chunks, default_rows, export
-from pca_dask.model import Features
 from pca_dask.readers import open_noisily, open_source
 from pca_dask.readers.lazy import as_dask
 from pca_dask.readers.options import ReadOptions

@@ -94,7 +94,8 @@ class Layout:
         """The memory that one reader needs for bands of `step` rows or columns."""
         chunk = math.prod(self.chunk_shape) * self.entry_bytes
         whole_chunks = (
-            step % self.chunk_shape[axis] == 0 and self.chunk_shape[1 - axis] >= self.shape[1 - axis]
+            step % self.chunk_shape[axis] == 0
+            and self.chunk_shape[1 - axis] >= self.shape[1 - axis]
         )
         staging = 0 if whole_chunks or not self.chunk_copies else chunk
         held = self.chunk_copies * chunk + staging + self.fixed_bytes

@@ -6,16 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from pca_dask.blocks import Array
+from pca_dask.features import Features
 from pca_dask.kernels.tiles import column_norms, norm
 from pca_dask.moments import EPS
-
-
-@dataclass(frozen=True, eq=False)
-class Features:
-    """What the columns of the input stand for."""
-
-    shape: tuple[int, ...]  # of one sample, before it is flattened into a row
-    names: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True, eq=False)

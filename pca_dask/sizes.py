@@ -24,7 +24,7 @@ def parse_bytes(size: str | float) -> int:
 
 def format_bytes(count: float) -> str:
     """Three significant digits, rounded up so that the text is enough as a limit."""
-    for unit in ("B", "kB", "MB", "GB", "TB", "PB"):  # noqa: B007
+    for unit in ("B", "kB", "MB", "GB", "TB", "PB"):
         if count <= 999 or unit == "PB":
             break
         count /= 1000

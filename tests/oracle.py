@@ -57,5 +57,9 @@ def signal(n, d, seed=0, dtype=np.float64):
     """Falling variances, noise and column means: ordinary, well-behaved data."""
     rng = np.random.default_rng(seed)
     rank = min(n, d, 30)
-    x = rng.standard_normal((n, rank)) / np.arange(1, rank + 1) ** 0.7 @ rng.standard_normal((rank, d))
+    x = (
+        rng.standard_normal((n, rank))
+        / np.arange(1, rank + 1) ** 0.7
+        @ rng.standard_normal((rank, d))
+    )
     return (x + 0.3 * rng.standard_normal((n, d)) + rng.normal(5, 2, d)).astype(dtype)

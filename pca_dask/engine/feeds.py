@@ -1,5 +1,6 @@
 """Feeds: graph nodes that give a lane its blocks, read by the lane or taken from a Dask array."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -9,6 +10,7 @@ from dask.task_spec import Task
 from pca_dask.blocks import ROWS, Block
 from pca_dask.engine.executors import Executor, Graph
 from pca_dask.engine.schedule import Schedule
+from pca_dask.kernels.tiles import spans
 from pca_dask.readers.source import Source
 
 
@@ -22,11 +24,8 @@ class Wave:
 
 
 class Feeder(Protocol):
-    def first(self, schedule: Schedule) -> Wave:
-        """A wave of the first band alone."""
-
-    def waves(self, schedule: Schedule, start: int, *, short: bool) -> Iterator[Wave]:
-        """Waves from `start` on. `short` asks for many, even where one would be cheaper."""
+    def wave(self, schedule: Schedule, start: int, n_bands: int | None = None) -> Wave | None:
+        """The next bands, or None at the end. Without a count, as many as is cheapest."""
 
 
 @dataclass(frozen=True)
@@ -54,20 +53,15 @@ class ReadingFeeder:
     def __init__(self, source: Source, executor: Executor) -> None:
         self._layout, self._source = source.layout, executor.share(source)
 
-    def _bands(self, schedule: Schedule, start: int) -> list[slice]:
-        axis = schedule.axis
-        return schedule.bands(start, self._layout.shape[axis], self._layout.chunk_shape[axis])
-
-    def _wave(self, axis: int, lanes: list[Sequence[slice]]) -> Wave:
-        feeds = [Task(None, Reading, self._source, axis, bands) for bands in lanes]
-        return Wave(feeds, {}, lanes[-1][-1].stop)
-
-    def first(self, schedule: Schedule) -> Wave:
-        return self._wave(schedule.axis, [self._bands(schedule, 0)[:1]])
-
-    def waves(self, schedule: Schedule, start: int, *, short: bool) -> Iterator[Wave]:
-        for lanes in schedule.waves(self._bands(schedule, start)):
-            yield self._wave(schedule.axis, lanes)
+    def wave(self, schedule: Schedule, start: int, n_bands: int | None = None) -> Wave | None:
+        axis, layout = schedule.axis, self._layout
+        remaining = schedule.bands(start, layout.shape[axis], layout.chunk_shape[axis])
+        bands = list(itertools.islice(remaining, n_bands or schedule.lanes * schedule.run))
+        if not bands:
+            return None
+        lanes = spans(len(bands), -(-len(bands) // schedule.lanes))
+        feeds = [Task(None, Reading, self._source, axis, bands[lane]) for lane in lanes]
+        return Wave(feeds, {}, bands[-1].stop)
 
 
 def feeder_for(source: Source, executor: Executor) -> Feeder:

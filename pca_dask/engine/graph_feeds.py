@@ -38,17 +38,12 @@ class GraphFeeder:
         self._graph, self._keys = dict(array.__dask_graph__()), array.__dask_keys__()
         self._chunks = array.chunks
 
-    def first(self, schedule: Schedule) -> Wave:
-        return self._wave(schedule.axis, list(itertools.islice(self._bands(schedule, 0), 1)))
-
-    def waves(self, schedule: Schedule, start: int, *, short: bool) -> Iterator[Wave]:
-        """One wave if possible: each computes anew whatever the blocks have in common."""
-        bands = list(self._bands(schedule, start))
-        size = schedule.lanes * schedule.run if short else len(bands)
+    def wave(self, schedule: Schedule, start: int, n_bands: int | None = None) -> Wave | None:
+        """All bands if possible: each wave computes anew whatever the blocks have in common."""
         if max(self._chunks[schedule.axis]) > schedule.step:  # or every part would be held at once
-            size = schedule.lanes
-        for first in range(0, len(bands), max(size, 1)):
-            yield self._wave(schedule.axis, bands[first : first + size])
+            n_bands = n_bands or schedule.lanes
+        bands = list(itertools.islice(self._bands(schedule, start), n_bands))
+        return self._wave(schedule.axis, bands) if bands else None
 
     def _bands(self, schedule: Schedule, start: int) -> Iterator[tuple[int, int, list[Any]]]:
         """Each band's bounds, and its blocks as (index, the part of it that is wanted)."""
@@ -76,7 +71,8 @@ class GraphFeeder:
             yield first, sum(sizes), group
 
     def _wave(self, axis: int, bands: list[tuple[int, int, list[Any]]]) -> Wave:
-        name, cuts, needed = f"pca-cut-{uuid.uuid4().hex}", {}, set()
+        name, needed = f"pca-cut-{uuid.uuid4().hex}", set()
+        cuts: dict[Any, Task] = {}
 
         def block(along: int, across: int, part: slice | None) -> Any:
             key = self._keys[along][across] if axis == ROWS else self._keys[across][along]

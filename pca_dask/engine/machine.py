@@ -1,11 +1,8 @@
-"""The memory that this process can really use, and the threads of its BLAS libraries."""
+"""The memory that this process can really use."""
 
 import contextlib
-import threading
-from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import psutil
 
@@ -19,7 +16,9 @@ def available_memory() -> int:
     free = [psutil.virtual_memory().available]
     for limit, usage, cache_name in _limited_cgroups():
         with contextlib.suppress(OSError, ValueError):
-            statistics = dict(map(str.split, usage.with_name("memory.stat").read_text().splitlines()))
+            statistics = dict(
+                map(str.split, usage.with_name("memory.stat").read_text().splitlines())
+            )
             caches = (cache_name, cache_name.replace("inactive", "active"))
             used = int(usage.read_text()) - sum(int(statistics.get(name, 0)) for name in caches)
             free.append(limit - used)
@@ -42,46 +41,3 @@ def _limited_cgroups(
                     if limit < 2**60:
                         limited.append((limit, root / mount / folder / usage_name, cache_name))
     return limited
-
-
-@cache
-def _blas_libraries() -> Any:
-    import scipy.linalg  # noqa: F401 - its own OpenBLAS must be loaded to be found
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas").lib_controllers
-
-
-def _set_threads(library: Any, threads: int) -> None:
-    # From 3.8, threadpoolctl ignores every thread but the first to set a limit, until told not to.
-    release = getattr(library, "clear_controlling_thread", lambda force: None)
-    release(force=True)
-    library.set_num_threads(threads)
-    release(force=True)
-
-
-class _BlasLimit:
-    """The limit is process-wide, so the first to enter sets it and the last to leave lifts it."""
-
-    def __init__(self) -> None:
-        self._lock, self._holders = threading.Lock(), 0
-        self._before: list[tuple[Any, int]] = []
-
-    @contextlib.contextmanager
-    def __call__(self, threads: int) -> Iterator[None]:
-        with self._lock:
-            if not self._holders:
-                self._before = [(library, library.num_threads) for library in _blas_libraries()]
-                for library, before in self._before:
-                    _set_threads(library, min(threads, before))
-            self._holders += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._holders -= 1
-                for library, before in self._before if not self._holders else ():
-                    _set_threads(library, before)
-
-
-blas_threads = _BlasLimit()

@@ -10,11 +10,11 @@ import numpy as np
 
 from pca_dask.blocks import ROWS, Array, Block, Layout
 from pca_dask.engine.executors import Threads
-from pca_dask.engine.machine import blas_threads
 from pca_dask.engine.passes import Passes
 from pca_dask.engine.schedule import Schedule
 from pca_dask.errors import NonFiniteError
-from pca_dask.model import Features
+from pca_dask.features import Features
+from pca_dask.kernels.threads import blas_threads
 from pca_dask.projection import RowMap
 from pca_dask.readers.lazy import as_dask
 from pca_dask.readers.source import Reader, Source
@@ -41,7 +41,9 @@ class MappedSource(Source):
             (rows, width),
             block_copies=2,
             fixed_bytes=layout.reader_bytes(ROWS, schedule.step) + row_map.scratch_bytes,
-            read_rate=layout.read_rate * row_bytes(row_map) / (layout.band_bytes(ROWS, 1) + row_bytes(row_map)),
+            read_rate=layout.read_rate
+            * row_bytes(row_map)
+            / (layout.band_bytes(ROWS, 1) + row_bytes(row_map)),
         )
 
     def reader(self) -> Reader:
@@ -56,7 +58,9 @@ class MappedSource(Source):
             with blas_threads(1):
                 parts = [mapped(band) for band in bands]
             if len(parts) != 1:
-                parts = [np.concatenate([np.empty((0, self.layout.n_features), self._map.dtype), *parts])]
+                parts = [
+                    np.concatenate([np.empty((0, self.layout.n_features), self._map.dtype), *parts])
+                ]
             return parts[0][:, columns]
 
         return read_mapped

@@ -51,5 +51,7 @@ def write(
         array = create_array(folder, dtype=dtype, attributes=mark("array"), **geometry)
         with unreadable_until_done(folder):
             if array.size:
-                Passes(source, executor).run(WritePass(array), schedule, f"write {destination.path.name}")
+                Passes(source, executor).run(
+                    WritePass(array), schedule, f"write {destination.path.name}"
+                )
                 take_census(array, str(folder), fill_absent=False)

@@ -12,5 +12,7 @@ _SAVED_AS: dict[str, Any] = {cls.__name__: cls for cls in (PCA, TruncatedSVD)}
 
 def restore(saved: SavedModel) -> Any:
     if saved.estimator not in _SAVED_AS:
-        raise StorageError(f"The model is of an unknown kind, {saved.estimator!r}. Upgrade pca_dask.")
+        raise StorageError(
+            f"The model is of an unknown kind, {saved.estimator!r}. Upgrade pca_dask."
+        )
     return _SAVED_AS[saved.estimator].from_saved(saved)

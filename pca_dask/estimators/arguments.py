@@ -16,7 +16,7 @@ def seed_from(random_state: Any) -> int:
     return int(random_state or 0)
 
 
-def extra_work(name: str, iterations: Any, n_oversamples: Any) -> dict[str, int]:
+def extra_work(name: str, iterations: Any, n_oversamples: Any) -> dict[str, Any]:
     """They set a floor under Krylov's passes and spare vectors, never a ceiling."""
     iterations = 0 if isinstance(iterations, str) and iterations == "auto" else iterations
     check_count(name, iterations, least=0)

@@ -1,4 +1,4 @@
-"""What every fitted decomposition can do, given its `Model`."""
+"""An estimator's attributes and saved form, all read from its `Model`."""
 
 import inspect
 import os
@@ -6,14 +6,11 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from pca_dask import projection
 from pca_dask.blocks import Array
-from pca_dask.fitting.apply import apply, check_features, check_scores
 from pca_dask.model import Model
-from pca_dask.readers import open_noisily
 from pca_dask.settings import Settings
 from pca_dask.storage.destination import check_destination
 from pca_dask.storage.model_file import SavedModel, save_model
@@ -30,7 +27,7 @@ def _feature_names(model: Model) -> Array:
     return np.array(model.features.names, object)
 
 
-class Decomposition(TransformerMixin, BaseEstimator):
+class Fitted(BaseEstimator):
     _saved_as: str
     _model: Model
     _fitted_settings: Settings
@@ -65,29 +62,18 @@ class Decomposition(TransformerMixin, BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self._model
 
-    def _map_rows(self, kind: Any, X: Any) -> Any:
-        model, source = self._fitted_model(), open_noisily(X)
-        check_features(model.features, source.features, type(self).__name__)
-        return apply(source, kind(model, source.layout.dtype), self.memory_limit)
-
-    def transform(self, X: Any) -> Any:
-        """The scores of X: a NumPy array if X is in memory, and otherwise a lazy Dask array."""
-        return self._map_rows(projection.Scores, X)
-
-    def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
-        """The same as `fit(X).transform(X)`."""
-        source = open_noisily(X)
-        return self.fit(source, y, **fit_params)._map_rows(projection.Scores, source)
-
-    def inverse_transform(self, X: Any) -> Any:
-        """The rows that the scores X stand for, in the input's units. Lazy if X is."""
-        model, source = self._fitted_model(), open_noisily(X)
-        check_scores(model, source)
-        return apply(source, projection.Reconstruction(model, source.layout.dtype), self.memory_limit)
-
-    def reconstruction_error(self, X: Any) -> Any:
-        """Each row's squared distance from its reconstruction, in the input's units."""
-        return self._map_rows(projection.ReconstructionError, X)
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """The names of the score columns: "pca0", "pca1" and so on."""
+        model, prefix = self._fitted_model(), type(self).__name__.lower()
+        if input_features is not None:
+            if model.features.names not in (None, tuple(input_features)):
+                raise ValueError("input_features is not equal to feature_names_in_")
+            if len(input_features) != model.n_features:
+                raise ValueError(
+                    f"input_features should have length equal to number of features "
+                    f"({model.n_features}), got {len(input_features)}"
+                )
+        return np.array([f"{prefix}{i}" for i in range(model.n_components)], object)
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Save as a Zarr group that `pca_dask.load` reads, all or nothing."""

@@ -2,10 +2,10 @@
 
 from typing import Any, Self
 
-from pca_dask.estimators.base import Decomposition
+from pca_dask.estimators.decomposition import Decomposition
 from pca_dask.fitting.fit import fit, plan
 from pca_dask.planning.plan import Plan
-from pca_dask.readers import open_noisily, open_source
+from pca_dask.readers import open_noisily
 from pca_dask.settings import Settings
 
 
@@ -15,7 +15,7 @@ class Solved(Decomposition):
 
     def plan(self, X: Any) -> Plan:
         """The solver, passes and peak memory that `fit` would start with, from metadata alone."""
-        return plan(open_source(X), self._settings())
+        return plan(open_noisily(X), self._settings())
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to a path, a URL, or a Zarr, Dask, NumPy or sparse array. `y` is not used."""

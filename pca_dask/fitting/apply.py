@@ -5,39 +5,17 @@ from typing import Any
 
 from pca_dask.blocks import ROWS, Block
 from pca_dask.engine.executors import current_executor
-from pca_dask.engine.machine import blas_threads
 from pca_dask.engine.mapping import MappedSource, map_lazily, map_now
 from pca_dask.engine.schedule import Schedule
 from pca_dask.errors import DataError
-from pca_dask.model import Features, Model
+from pca_dask.kernels.threads import blas_threads
+from pca_dask.model import Model
 from pca_dask.planning.lanes import best_lanes, require_fit
 from pca_dask.projection import RowMap
 from pca_dask.readers.source import Source
 from pca_dask.solvers.base import ENTRY_SECONDS, PRODUCT_FLOPS, Sweep
 
 _TOO_SMALL_TO_PLAN = 500_000
-
-
-def check_features(expected: Features, given: Features, owner: str) -> None:
-    """`owner` is who was fitted, for the message."""
-    count, found = math.prod(expected.shape), math.prod(given.shape)
-    if expected.names and given.names and expected.names != given.names:
-        raise DataError(_name_mismatch(expected.names, given.names))
-    if count != found:
-        raise DataError(f"X has {found} features, but {owner} is expecting {count} features as input.")
-    if min(len(expected.shape), len(given.shape)) > 1 and expected.shape != given.shape:
-        raise DataError(f"Samples have shape {given.shape}, but {owner} was fitted on {expected.shape}.")
-
-
-def _name_mismatch(expected: tuple[str, ...], given: tuple[str, ...]) -> str:
-    def listed(title: str, names: set[str]) -> str:
-        lines = [f"- {name}\n" for name in sorted(names)[:5]] + ["- ...\n"] * (len(names) > 5)
-        return f"Feature names {title}:\n{''.join(lines)}" if names else ""
-
-    details = listed("unseen at fit time", set(given) - set(expected))
-    details += listed("seen at fit time, yet now missing", set(expected) - set(given))
-    details = details or "Feature names must be in the same order as they were in fit.\n"
-    return f"The feature names should match those that were passed during fit.\n{details}"
 
 
 def check_scores(model: Model, scores: Source) -> None:

@@ -36,7 +36,9 @@ def export(
     shard_shape = None if shards is None else _full_shape("shards", shards, shape)
     if chunks is None:
         most = min(_MOST_CHUNK_BYTES, resources.memory / 16 / resources.threads)
-        chunks = shard_shape or default_rows(replace(layout, density=None), _LEAST_CHUNK_BYTES, most)
+        chunks = shard_shape or default_rows(
+            replace(layout, density=None), _LEAST_CHUNK_BYTES, most
+        )
     chunk_shape = _full_shape("chunks", chunks, shape)
     if shard_shape and any(s % c for s, c in zip(shard_shape, chunk_shape, strict=True)):
         raise ValueError(f"shards={shard_shape} must be whole multiples of chunks={chunk_shape}.")
@@ -47,7 +49,9 @@ def export(
     lanes = best_lanes(sweep, writing, resources, unit=unit)
     schedule = require_fit(lanes, resources, "Writing the output")
     source = source.in_bands(schedule.step)
-    write(source, destination, schedule, executor, shape=shape, chunks=chunk_shape, shards=shard_shape)
+    write(
+        source, destination, schedule, executor, shape=shape, chunks=chunk_shape, shards=shard_shape
+    )
 
 
 def default_rows(layout: Layout, least_bytes: float, most_bytes: float) -> int:

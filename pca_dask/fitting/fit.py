@@ -19,7 +19,7 @@ _TALL_FEATURES = 2048
 def plan(source: Source, settings: Settings) -> Plan:
     job = Job(source, settings)
     search = Search(job, first_goal(job))
-    return explain(search.route, search.routes, search.goal, job.stored, job.resources, source.notes)
+    return explain(search.route, search.routes, search.goal, job.stored, job.resources)
 
 
 def fit(source: Source, settings: Settings, sample_weight: Any = None) -> Model:

@@ -36,13 +36,14 @@ class Job:
         if sample_weight is not None:
             source = source.with_known_length()
             self.weights = check_sample_weights(sample_weight, source.layout.shape[0])
-        self.preparation = Preparation(self.weights and self.weights.values)
+        self.preparation = Preparation(self.weights.values if self.weights else None)
         self._executor = current_executor(in_memory=source.layout.in_memory)
         self.resources = self._executor.resources(settings.memory_limit)
         if self.weights:
             spare = max(self.resources.memory - 3 * self.weights.values.nbytes, 1)
             self.resources = replace(self.resources, memory=spare)
-        self.source, self._passes = source, None
+        self.source = source
+        self._passes: Passes | None = None
         self.n_passes = 0
 
     @property
@@ -59,12 +60,12 @@ class Job:
         if self.source.layout.n_samples is None:
             self.source, self._passes = self.source.with_known_length(), None
 
-    def peek(self, function: Callable[[Block], Result], schedule: Schedule) -> Result | None:
+    def peek(self, function: Callable[[list[Block]], Result], schedule: Schedule) -> Result | None:
         return self.passes.peek(PreparedLook(function, self.preparation), schedule)
 
-    def run(self, task: Pass[Summary], schedule: Schedule, name: str, keep: bool = False) -> Summary:
+    def run(self, task: Pass[Summary], schedule: Schedule, name: str) -> Summary:
         stage = f"pass {self.n_passes + 1} ({name})"
-        summary = self.passes.run(PreparedPass(task, self.preparation), schedule, stage, keep=keep)
+        summary = self.passes.run(PreparedPass(task, self.preparation), schedule, stage)
         if summary is None:
             raise DataError("The input has 0 sample(s), and a variance needs at least 2 rows.")
         self.n_passes += 1

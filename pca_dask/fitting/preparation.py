@@ -115,20 +115,20 @@ def _resumed(waiting: list[Any], rest: Iterable[Block]) -> Iterable[Block]:
 
 @dataclass(frozen=True)
 class PreparedLook(Generic[Result]):
-    function: Callable[[Block], Result]
+    function: Callable[[list[Block]], Result]
     preparation: Preparation
 
-    def __call__(self, block: Block) -> Result | None:
+    def __call__(self, blocks: list[Block]) -> Result | None:
         def look() -> Result | None:
-            prepared = self.preparation(block)
-            return self.function(prepared) if prepared.values.shape[1] else None
+            prepared = [block for block in map(self.preparation, blocks) if block.values.shape[1]]
+            return self.function(prepared) if prepared else None
 
         return _locating(self.preparation, look)
 
 
-def has_values(block: Block) -> Array:
+def has_values(blocks: list[Block]) -> Array:
     """Which features the first row has. The others are taken to be empty, and checked to be."""
-    return ~np.isnan(dense(block.values[:1])[0])
+    return ~np.isnan(dense(blocks[0].values[:1])[0])
 
 
 @dataclass(frozen=True)

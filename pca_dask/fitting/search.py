@@ -73,7 +73,7 @@ class Search:
 
         def run(task: Pass[Summary], sweep: int = 0) -> Summary:
             schedule = route.lanes[sweep].schedule
-            return job.run(task, schedule, route.solver.name, route.keeps_blocks)
+            return job.run(task, schedule, route.solver.name)
 
         if route.solver.iterates and self._start is None:
             self._start = self._forecast().start

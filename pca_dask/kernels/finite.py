@@ -23,4 +23,6 @@ def _first_non_finite(values: Matrix) -> tuple[int, int] | None:
 def require_finite(block: Block) -> None:
     if (found := _first_non_finite(block.values)) is not None:
         row, column = found
-        raise NonFiniteError(float(block.values[found]), block.row + row, block.column + int(column))
+        raise NonFiniteError(
+            float(block.values[found]), block.row + row, block.column + int(column)
+        )

@@ -88,7 +88,13 @@ def _steps(sweep: Sweep, layout: Layout, axis: int, lanes: int, unit: int) -> It
 
 
 def _price(
-    sweep: Sweep, layout: Layout, resources: Resources, held: float, axis: int, step: int, lanes: int
+    sweep: Sweep,
+    layout: Layout,
+    resources: Resources,
+    held: float,
+    axis: int,
+    step: int,
+    lanes: int,
 ) -> Lanes:
     length, rereads = max(layout.shape[axis], 1), layout.rereads(axis, step)
     bands = math.ceil(length / step)
@@ -104,9 +110,8 @@ def _price(
 
     band = min(step, length)
     reading = lanes * (layout.reader_bytes(axis, band) + sweep.lane_bytes)
-    reading += layout.band_bytes(axis, band) * bool(layout.block_copies)  # the surveyed band
     # A running total, and on a Dask array summaries that wait for their turn to be merged.
-    waiting = lanes + 2 if layout.has_graph else (bands > in_all * run) + (lanes > 2)
+    waiting = lanes + 2 if layout.has_graph else 1 + (lanes > 2)
     merging = (lanes + 2) * sweep.summary_bytes if bands > 1 else 0
     peak = held + max(reading + waiting * sweep.summary_bytes * (bands > 1), merging)
     return Lanes(

@@ -24,7 +24,6 @@ class Plan:
     input: str
     reading: str
     why: tuple[str, ...]
-    notes: tuple[str, ...]
 
     def as_dict(self) -> dict[str, Any]:
         return dict(vars(self))
@@ -37,7 +36,6 @@ class Plan:
             f"reading  {self.reading}",
             f"memory   {format_bytes(self.peak_bytes)} of {format_bytes(self.memory_limit)}",
             *(f"{'why' if i == 0 else '':9}{line}" for i, line in enumerate(self.why)),
-            *(f"note     {note}" for note in self.notes),
         ]
         return "\n".join(lines)
 
@@ -58,7 +56,6 @@ def explain(
     goal: Goal,
     stored: Layout,
     resources: Resources,
-    notes: tuple[str, ...],
 ) -> Plan:
     lanes = route.lanes[0]
     schedule = lanes.schedule
@@ -67,8 +64,8 @@ def explain(
     reading += f", {schedule.lanes} at a time"
     if lanes.rereads > 1 and not stored.in_memory:
         reading += f"; each stored chunk is decoded {lanes.rereads} times a pass"
-    if route.keeps_blocks:
-        reading += "; kept in memory between passes"
+    if route.kept_share:
+        reading += f"; {route.kept_share:.0%} kept in memory between passes"
     chosen = "the fastest that fits" if asked_for(goal) == "auto" else "as asked"
     why = [f"{_label(route)}: {chosen}"]
     why += [_verdict(other, route, resources.memory) for other in routes if other is not route]
@@ -81,7 +78,6 @@ def explain(
         describe_layout(stored),
         reading,
         tuple(why),
-        notes,
     )
 
 

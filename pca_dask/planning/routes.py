@@ -9,6 +9,8 @@ from pca_dask.planning.lanes import Lanes, best_lanes, overhead
 from pca_dask.solvers import ALIASES, SOLVERS
 from pca_dask.solvers.base import Goal, Precision, Solver
 
+_FULL = 0.93
+
 
 @dataclass(frozen=True)
 class Route:
@@ -18,12 +20,12 @@ class Route:
     passes: int
     seconds: float
     peak_bytes: float
-    keeps_blocks: bool = False
+    kept_share: float = 0  # of the blocks, between passes
 
 
 def price_routes(goal: Goal, stored: Layout, resources: Resources) -> list[Route]:
     """Each solver's route at the least precision that may do, fastest first."""
-    routes = []
+    routes: list[Route] = []
     for solver in SOLVERS:
         precision = next((p for p in solver.precisions if p >= goal.precision), None)
         if precision is not None and _applies(solver, goal):
@@ -51,12 +53,26 @@ def _price(
     peak = max(finish, *(choice.peak_bytes for choice in lanes))
     seconds = cost.finish_seconds + sum(c.seconds * n for c, n in zip(lanes, repeats, strict=True))
     route = Route(solver, precision, lanes, int(min(sum(repeats), allowed)), seconds, peak)
-    kept = peak + 1.1 * stored.nbytes / resources.processes
     worth_keeping = solver.iterates and stored.n_samples is not None and stored.read_rate < 5e9
-    if worth_keeping and kept <= resources.memory:
-        saved = lanes[0].read_seconds * (repeats[0] - 1.3)
-        return replace(route, seconds=seconds - saved, peak_bytes=kept, keeps_blocks=True)
-    return route
+    return _keeping_blocks(route, stored, resources) if worth_keeping else route
+
+
+def _keeping_blocks(route: Route, stored: Layout, resources: Resources) -> Route:
+    """Spend most of the spare budget on decoded blocks, which later passes need not read."""
+    (lanes,), schedule = route.lanes, route.lanes[0].schedule
+    band = 1.05 * stored.band_bytes(schedule.axis, schedule.step) / resources.processes
+    bands = math.ceil(stored.shape[schedule.axis] / schedule.step) * (1 + (lanes.rereads > 1))
+    affordable = int((_FULL * resources.memory - route.peak_bytes) / band)
+    kept = bands if affordable >= bands else affordable // schedule.lanes * schedule.lanes
+    if kept <= 0:
+        return route
+    return replace(
+        route,
+        lanes=(replace(lanes, schedule=replace(schedule, kept_bands=kept)),),
+        seconds=route.seconds - lanes.read_seconds * kept / bands * (route.passes - 1.3),
+        peak_bytes=route.peak_bytes + kept * band,
+        kept_share=kept / bands,
+    )
 
 
 def asked_for(goal: Goal) -> str:

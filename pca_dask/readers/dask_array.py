@@ -11,7 +11,7 @@ from dask.task_spec import DataNode, TaskRef
 from scipy import sparse
 
 from pca_dask.blocks import Layout, Matrix, is_sparse
-from pca_dask.model import Features
+from pca_dask.features import Features
 from pca_dask.readers.source import Reader, Source, check_matrix, unmasked
 from pca_dask.readers.sparse import as_csr
 

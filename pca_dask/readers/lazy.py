@@ -7,6 +7,7 @@ import numpy as np
 
 from pca_dask.readers.source import Source
 
+
 class Indexable:
     """What Dask slices. Each slice is a fresh read, so a result is never a reused buffer."""
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from pca_dask.blocks import Array, Layout, Matrix
 from pca_dask.errors import DataError
-from pca_dask.model import Features
+from pca_dask.features import Features
 
 Reader: TypeAlias = Callable[[slice, slice], Matrix]
 Region: TypeAlias = tuple[slice, ...]
@@ -94,5 +94,5 @@ def check_matrix(shape: tuple[Any, ...], dtype: np.dtype[Any]) -> None:
 def unmasked(values: Any) -> Array:
     """A plain array, with NaN for masked entries so that they meet the checks that NaN does."""
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        return values.astype(np.result_type(values.dtype, np.float32)).filled(np.nan)
+        return np.ma.filled(values.astype(np.result_type(values.dtype, np.float32)), np.nan)
     return np.asarray(values)

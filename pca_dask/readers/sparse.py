@@ -9,8 +9,8 @@ from scipy import sparse
 
 from pca_dask.blocks import Array, Layout, Matrix
 from pca_dask.errors import DataError
+from pca_dask.features import Features
 from pca_dask.kernels.tiles import spans
-from pca_dask.model import Features
 from pca_dask.readers.memory import digest_of
 from pca_dask.readers.source import Reader, Source, check_matrix
 

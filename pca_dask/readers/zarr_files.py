@@ -68,7 +68,9 @@ class ChunkFiles:
     def __init__(self, array: Any, folder: str, encoding: Encoding, census: Census) -> None:
         self._array, self._folder, self._encoding, self._census = array, folder, encoding, census
         self._shape = tuple(array.chunks)
-        self._per_file = tuple(s // c for s, c in zip(stored_shape(array), self._shape, strict=True))
+        self._per_file = tuple(
+            s // c for s, c in zip(stored_shape(array), self._shape, strict=True)
+        )
         name = encoding.compressor
         self._codec = numcodecs.get_codec({"id": name}) if name else None
         self._region_buffer, self._chunk_buffer = Scratch(encoding.dtype), Scratch(encoding.dtype)

@@ -119,7 +119,9 @@ def _narrow_bands(blocks: Iterable[Block], step: int) -> Iterator[Block]:
 
 
 def _side_by_side(parts: list[Moments]) -> Moments:
-    mean, norms = (np.concatenate(both) for both in zip(*((p.mean, p.norms) for p in parts), strict=True))
+    mean, norms = (
+        np.concatenate(both) for both in zip(*((p.mean, p.norms) for p in parts), strict=True)
+    )
     return Moments(parts[0].weight, mean, norms)
 
 
@@ -154,7 +156,7 @@ class LoadingsPass:
         return Loadings(a.values + b.values)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Gram:
     name: str
     precisions: tuple[Precision, ...]
@@ -191,17 +193,11 @@ class Gram:
 
     def solve(self, run: Run, goal: Goal, attempt: Attempt) -> Solution:
         precision = attempt.precision
-        moments, roots, values, left = _left_vectors(run, goal, precision)
+        moments, roots, values, left = left_vectors(run, goal, precision)
         count = spectrum.choose_count(goal, moments, values)
-        left, unit = left[:count].copy(), roots / norm(roots)
-        centred = left - np.outer(left @ unit, unit)
-        # With `left` blind to a constant, rounding in the shift drops out of the product.
-        shift = moments.mean * goal.settings.center
-        task = LoadingsPass(
-            ((centred if goal.settings.center else left) * roots).astype(precision.dtype),
-            shift.astype(precision.dtype),
-        )
-        loadings = run(task, 1).values * goal.gain(moments)
+        left = left[:count].copy()
+        centred = _blind_to_constants(left, roots)
+        loadings = loadings_of(run, goal, precision, moments, roots, left)
         vectors, kept, turn = spectrum.singular_triplets(loadings.T)
         score_norms = kept if goal.settings.center else kept * column_norms((turn @ centred).T)
         if precision is Precision.FULL:
@@ -216,7 +212,24 @@ class Gram:
         return Solution(moments, kept, vectors.T, score_norms, rest, errors, rest_error)
 
 
-def _left_vectors(run: Run, goal: Goal, precision: Precision) -> tuple[Moments, Array, Array, Array]:
+def _blind_to_constants(left: Array, roots: Array) -> Array:
+    unit = roots / norm(roots)
+    return left - np.outer(left @ unit, unit)
+
+
+def loadings_of(
+    run: Run, goal: Goal, precision: Precision, moments: Moments, roots: Array, left: Array
+) -> Array:
+    """The components times their singular values."""
+    shift = np.zeros(len(moments.mean), precision.dtype)
+    if goal.settings.center:  # so that rounding in the shift drops out of the product
+        left, shift = _blind_to_constants(left, roots), moments.mean.astype(precision.dtype)
+    loadings = run(LoadingsPass((left * roots).astype(precision.dtype), shift), 1).values
+    gain = goal.gain(moments)
+    return loadings * gain if (gain != 1).any() else loadings
+
+
+def left_vectors(run: Run, goal: Goal, precision: Precision) -> tuple[Moments, Array, Array, Array]:
     products = run(RowProductsPass(goal, precision))
     if precision is Precision.FULL:
         values, left = spectrum.singular_triplets(products.matrix)[1:]

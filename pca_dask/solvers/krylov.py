@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from pca_dask.blocks import Array
+from pca_dask.kernels.threads import blas_threads
+from pca_dask.kernels.tiles import norm
 from pca_dask.moments import EPS, Moments
 from pca_dask.solvers import krylov_product as tiling
 from pca_dask.solvers import spectrum
@@ -28,18 +30,26 @@ from pca_dask.solvers.base import (
     rounding_error,
 )
 from pca_dask.solvers.covariance import FLOAT32_FLOOR
-from pca_dask.solvers.krylov_basis import Basis, Estimates
+from pca_dask.solvers.krylov_basis import Basis, Estimates, orthonormalised
 from pca_dask.solvers.krylov_operator import ScatterOperator
 
 _LEAST_BLOCKS = 4
-_SPARSE_FLOPS = 7e9
+_RANDOM_ROWS = 8
+_SPARSE_FLOPS = 8e9
 _PATIENCE = {Precision.SINGLE: 12, Precision.DOUBLE: 100, Precision.FULL: 100}
 
 
 def block_width(goal: Goal) -> int:
-    """Half guessed, half random: k random vectors find an eigenvalue that repeats k times."""
-    wanted = max(2 * goal.rank + 8, 24, goal.rank + goal.settings.min_spare)
-    return min(-(-wanted // 8) * 8, goal.layout.n_features)
+    spare = max(min(2 * goal.rank + 4, 44), 22, goal.rank // 2, goal.settings.min_spare)
+    if goal.layout.density is not None:  # reads are cheap there, and products dear
+        spare = max(min(spare, 28), goal.rank // 2, goal.settings.min_spare)
+    return min(-(-(goal.rank + spare) // 8) * 8, goal.layout.n_features)
+
+
+def n_guesses(goal: Goal) -> int:
+    """The rest of the first block is random, to find what the guesses lack."""
+    width = block_width(goal)
+    return width - _RANDOM_ROWS if width < goal.layout.n_features else 0
 
 
 class Krylov:
@@ -52,7 +62,8 @@ class Krylov:
         vector_bytes, density = b * d * size, goal.layout.density
         if density is None:
             seconds = n * d * size / 8 * (4.6 * b / PRODUCT_FLOPS + 3 * ENTRY_SECONDS)
-            scratch, good_step = 12 * min(n, tiling.TILE_ROWS) * min(d, tiling.TILE_COLUMNS), 100
+            scratch = size * min(min(n, tiling.TILE_ROWS) * d, tiling.SHIFTED_ENTRIES) * 3 // 2
+            good_step = 100
         else:
             seconds = n * d * density * size / 8 * (4 * b / _SPARSE_FLOPS + 10 * ENTRY_SECONDS)
             rows = min(n, tiling.SPARSE_TILE_ROWS)
@@ -64,10 +75,10 @@ class Krylov:
         summary_bytes = 8 * b * d if flushes else vector_bytes
         sweep = Sweep(seconds, lane_bytes, summary_bytes, good_step, repeats=passes)
         rows = _LEAST_BLOCKS * b + goal.rank * (precision is Precision.FULL)
-        basis = 8 * min(rows, d + b) * d + 64 * rows**2 + 100 * d
-        algebra = d * b * (40 * b / PRODUCT_FLOPS + 25 * ENTRY_SECONDS) + (4 * b) ** 3 / 4e9
-        finish = basis + 8 * b * d + max(2 * vector_bytes, 16 * goal.rank * d)
-        return Cost((sweep,), 0.03 + passes * algebra, finish, basis + vector_bytes + 8 * b * d)
+        basis = size * min(rows, d + b) * d + 64 * rows**2 + 100 * d
+        algebra = vector_bytes * (3 * b / PRODUCT_FLOPS + 2 * ENTRY_SECONDS) + (3 * b) ** 3 / 4e9
+        finish = basis + summary_bytes + max(2 * vector_bytes, 24 * goal.rank * d)
+        return Cost((sweep,), 0.03 + (passes + 1) * algebra, finish, basis + vector_bytes)
 
     def solve(self, run: Run, goal: Goal, attempt: Attempt) -> Solution:
         return _Iteration(run, goal, attempt).solve()
@@ -80,7 +91,8 @@ class _Iteration:
         self._goal, self._attempt, self._width = goal, attempt, block_width(goal)
         self._operator = ScatterOperator(run, goal, attempt.precision, start.moments)
         self._random = np.random.default_rng(goal.settings.seed)
-        self._basis = Basis(self._capacity(), goal.layout.n_features)
+        self._basis = Basis(self._capacity(), d, attempt.precision.dtype)
+        self._confirmed = np.empty(0)  # values that outlived a start with new random rows
         self._locked_values = np.empty(0)
         self._passes = 0
         self._history: list[float] = []  # how far from done, after each pass
@@ -88,25 +100,34 @@ class _Iteration:
 
     def _capacity(self) -> int:
         b, d = self._width, self._goal.layout.n_features
-        affordable = _LEAST_BLOCKS + int(self._attempt.spare_bytes / (8 * b * d + 1000 * b * b))
+        block_bytes = b * (d * self._attempt.precision.dtype.itemsize + 1000 * b)
+        affordable = _LEAST_BLOCKS + int(self._attempt.spare_bytes / block_bytes)
         blocks = min(affordable, max(_LEAST_BLOCKS, min(10, 600 // b)))
-        return min(blocks * b + self._goal.rank * (self._attempt.precision is Precision.FULL), d + b)
+        return min(
+            blocks * b + self._goal.rank * (self._attempt.precision is Precision.FULL), d + b
+        )
 
     def _begin(self, guesses: Array) -> None:
         d = self._goal.layout.n_features
-        guesses = guesses[: self._width // 2 if self._width < d else 0]
-        self._basis.begin(guesses, self._random.standard_normal((self._width - len(guesses), d)))
+        guesses = guesses[: n_guesses(self._goal)]
+        self._n_random = self._width - len(guesses)
+        self._basis.begin(guesses, self._random.standard_normal((self._n_random, d), np.float32))
         self._history = []
 
     def solve(self) -> Solution:
         while True:
             self._step()
-            found = self._basis.estimates()
+            with blas_threads(1 if self._width < 200 else 8):  # small matrices
+                found = self._basis.estimates()
             values = np.concatenate([self._locked_values, found.values])
             count = spectrum.choose_count(self._goal, self._operator.moments, self._roots(values))
             wanted = max(count - self._basis.locked, 0)
             truncation, rounding, allowed = self._errors(found)
             retry = self._verdict(found, count, truncation, rounding, allowed)
+            if retry == {} and self._may_lack_copies(found, wanted, allowed):
+                self._confirmed = found.values[:wanted]
+                self._begin(self._basis.combine(found.vectors[:, :wanted])[self._basis.locked :])
+                continue
             if retry is not None or self._passes >= self._attempt.passes_left:
                 errors = np.minimum(truncation + rounding, 1)[:wanted]
                 if retry != {}:  # not shown to be right, whatever the residuals say
@@ -137,7 +158,7 @@ class _Iteration:
         values = np.maximum(found.values, 1e-200)
         # What the basis has not caught is about as large as the value one block down.
         beyond = values[min(self._width, len(values)) - 1]
-        truncation = 2 * found.outside**2 * beyond / np.maximum(values - beyond, 1e-250)
+        truncation = found.outside**2 * beyond / np.maximum(values - beyond, 1e-250)
         truncation = np.minimum(truncation, found.outside)
         if self._goal.tol < 1e-10:  # to rounding: the vectors too
             truncation = np.maximum(truncation, found.outside * beyond / values / 100)
@@ -183,13 +204,31 @@ class _Iteration:
                 return {"may_iterate": False}
             return {"precision": attempt.precision.next}
         if self._passes > 1 and (left := self._passes_left(found, wanted)) > attempt.rival_passes:
-            return {"krylov_passes": math.ceil(min(left, 10 * attempt.rival_passes)), "stalled": True}
+            return {
+                "krylov_passes": math.ceil(min(left, 10 * attempt.rival_passes)),
+                "stalled": True,
+            }
         return None
+
+    def _may_lack_copies(self, found: Estimates, wanted: int, allowed: Array) -> bool:
+        """r random rows find only r copies of a value, so a cluster of r may have more members."""
+        values, r = found.values[: wanted + self._n_random - 1], self._n_random
+        if r >= wanted or self._width == self._goal.layout.n_features or len(values) < r:
+            return False
+        clustered = (values[r - 1 :] > 0.98 * values[: 1 - r]) & (
+            allowed[: len(values) - r + 1] < 1
+        )
+        if len(self._confirmed) == wanted:
+            clustered &= (values[:wanted] > self._confirmed * (1 + 2 * allowed[:wanted])).any()
+        return bool(clustered.any()) and self._passes + 2 <= self._attempt.passes_left
 
     def _larger_rank(self, found: Estimates, count: int) -> int:
         """For a variance fraction: no later value is larger than the last one that is trusted."""
         trusted = found.values[: self._goal.rank]
-        missing = (self._goal.settings.fraction or 0) - trusted.sum() - self._locked_values.sum()
+        total = (norm(self._goal.norms(self._operator.moments)) / self._operator.unit) ** 2
+        missing = (
+            (self._goal.settings.fraction or 0) * total - trusted.sum() - self._locked_values.sum()
+        )
         at_least = len(trusted) + int(missing / max(trusted[-1], 1e-12))
         reached = count < len(found.values)
         return min(count + 4 if reached else max(2 * count, at_least), *self._goal.layout.shape)
@@ -221,7 +260,7 @@ class _Iteration:
         if self._history[-1] > 1:
             return False
         self._locked_values = np.concatenate([self._locked_values, ritz[:count]])
-        self._begin(self._basis.lock(found, count, self._width // 2))
+        self._begin(self._basis.lock(found, count, n_guesses(self._goal)))
         return True
 
     def _solution(
@@ -230,6 +269,8 @@ class _Iteration:
         goal, moments, precision = self._goal, self._operator.moments, self._attempt.precision
         kept = self._roots(values)
         components = self._basis.combine(found.vectors[:, : len(errors)])[: len(kept)]
+        if precision is Precision.SINGLE:
+            components = orthonormalised(components)
         errors = np.concatenate([np.zeros(self._basis.locked), errors])[: len(kept)]
         score_norms = kept
         if not goal.settings.center:

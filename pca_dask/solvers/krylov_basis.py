@@ -1,27 +1,41 @@
 """A block Krylov basis of a positive semidefinite operator A, and what can be read from it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import linalg
 
 from pca_dask.blocks import Array
-from pca_dask.kernels.lapack import add_product, add_scatter
+from pca_dask.kernels.lapack import add_product
 from pca_dask.kernels.tiles import spans
-from pca_dask.moments import EPS
 
 
-def multiply(a: Array, b: Array) -> Array:
-    out = np.empty((len(a), b.shape[1]))
-    add_product(out, a, b, beta=0.0)
+def multiply(small: Array, rows: Array) -> Array:
+    out = np.empty((len(small), rows.shape[1]), rows.dtype)
+    add_product(out, np.ascontiguousarray(small, rows.dtype), rows, beta=0.0)
     return out
+
+
+def inner(a: Array, b: Array) -> Array:
+    """a b' in `a`'s precision, added in float64 so that long rows lose nothing more."""
+    total, part = np.zeros((len(a), len(b))), np.empty((len(a), len(b)), a.dtype)
+    for columns in spans(a.shape[1], 2048):
+        add_product(part, a[:, columns], b[:, columns].astype(a.dtype, copy=False).T, beta=0.0)
+        total += part
+    return total
 
 
 def row_products(rows: Array) -> tuple[Array, Array]:
     """The eigenvalues and eigenvectors of rows rows'."""
-    gram = np.zeros((len(rows), len(rows)))
-    add_scatter(gram, rows.T)
-    return linalg.eigh(gram, driver="evd", check_finite=False)  # type: ignore[no-any-return]
+    return linalg.eigh(inner(rows, rows), driver="evd", check_finite=False)  # type: ignore[no-any-return]
+
+
+def orthonormalised(rows: Array) -> Array:
+    """The nearest float64 orthonormal rows, for rows that are orthonormal to float32."""
+    rows = rows.astype(np.float64)
+    mix_in_place(rows, 1.5 * np.eye(len(rows)) - 0.5 * inner(rows, rows))
+    return rows
 
 
 def mix_in_place(rows: Array, mixing: Array) -> None:
@@ -46,8 +60,9 @@ class Estimates:
 class Basis:
     """Orthonormal rows: `locked` finished ones, then ones with a known product, then `pending`."""
 
-    def __init__(self, capacity: int, n_features: int) -> None:
-        self._rows = np.empty((capacity, n_features))  # pages cost nothing until they are used
+    def __init__(self, capacity: int, n_features: int, dtype: Any) -> None:
+        self._rows = np.empty((capacity, n_features), dtype)  # untouched pages cost nothing
+        self._eps = float(np.finfo(dtype).eps)
         self._projected = np.zeros((capacity, capacity))  # [i, j] = q_i A q_j
         self._probe = np.zeros((capacity, 0))  # the random start vectors, as coordinates
         self.locked = self._known = self._end = 0
@@ -67,7 +82,7 @@ class Basis:
         self._projected[...] = 0
         self._extend(guesses, random)
         self._probe = np.zeros((len(self._rows), len(random)))
-        self._probe[self._known : self._end] = multiply(self.pending, random.T)
+        self._probe[self._known : self._end] = inner(self.pending, random)
 
     def rescale_pending(self, factors: Array, products: Array) -> bool:
         """Scale the pending rows' columns, and keep them and their products orthonormal.
@@ -90,7 +105,7 @@ class Basis:
         applied = slice(self._known, self._end)
         self._known = self._end
         self._extend(products)
-        self._projected[: self._end, applied] = multiply(self._rows[: self._end], products.T)
+        self._projected[: self._end, applied] = inner(self._rows[: self._end], products)
 
     def _extend(self, *candidates: Array) -> None:
         start = stop = self._end
@@ -99,19 +114,20 @@ class Basis:
                 self._rows[stop : stop + len(rows), columns] = rows[:, columns]
             stop += len(rows)
         block, earlier = self._rows[start:stop], self._rows[:start]
-        lengths = np.sqrt(np.einsum("ij,ij->i", block, block))
-        block /= np.where(lengths > 0, lengths, 1)[:, None]
+        for row in block:
+            row /= linalg.norm(row, check_finite=False) or 1
+        faint = 32 * self._eps
         for attempt in range(6):
             if not len(block):
                 break
-            add_product(block, multiply(block, earlier.T), earlier, alpha=-1.0)
+            add_product(block, inner(block, earlier).astype(block.dtype), earlier, alpha=-1.0)
             squares, turn = row_products(block)
             # A direction too faint to measure is magnified and looked at again, and dropped
             # only if it is then still lost in rounding.
-            kept = squares > (-1 if attempt == 0 else 1e-14)
-            mix_in_place(block, (turn[:, kept] / np.sqrt(np.maximum(squares[kept], 1e-14))).T)
+            kept = squares > (-1 if attempt == 0 else faint)
+            mix_in_place(block, (turn[:, kept] / np.sqrt(np.maximum(squares[kept], faint))).T)
             block = block[: kept.sum()]
-            if (squares[kept] > 0.01).all():
+            if (squares[kept] > 0.5).all():
                 break
         self._end = start + min(len(block), self._rows.shape[1] - start)
 
@@ -122,7 +138,7 @@ class Basis:
         residuals = self._projected[self._known : self._end, known] @ turn
         skew = turn.T @ (measured - measured.T) @ turn
         # Dividing by a Ritz value that is only rounding would invent variance.
-        floor = np.abs(skew).max(initial=0) + 8 * EPS * ritz.max(initial=0) + 1e-300
+        floor = np.abs(skew).max(initial=0) + self._eps * ritz.max(initial=0) + 1e-300
         corner = (residuals / (ritz + floor)) @ residuals.T
         values, vectors = _descending(np.block([[np.diag(ritz), residuals.T], [residuals, corner]]))
         inside, outside = vectors[: len(ritz)], vectors[len(ritz) :]
@@ -140,7 +156,10 @@ class Basis:
         """For an eigenvector u of that eigenvalue, u'v = u'r / (value - ritz) for a Ritz pair."""
         overlaps = estimates.ritz_vectors[:, first:].T @ self._probe[self.locked : self._known]
         gaps = np.maximum(value - estimates.ritz_values[first:], 1e-16 * value + 1e-150)
-        return self._probe[self._known : self._end] + (estimates.residuals[:, first:] / gaps) @ overlaps
+        return (
+            self._probe[self._known : self._end]
+            + (estimates.residuals[:, first:] / gaps) @ overlaps
+        )
 
     def hidden_overlap(self, estimates: Estimates, n_found: int, value: float) -> float:
         """The most that an unfound eigenvector above `value` can overlap the random start.
@@ -153,11 +172,8 @@ class Basis:
 
     def combine(self, coordinates: Array) -> Array:
         """Rows in feature space for columns of coordinates, after the locked rows."""
-        out = np.empty((self.locked + coordinates.shape[1], self._rows.shape[1]))
-        out[: self.locked] = self._rows[: self.locked]
-        active = self._rows[self.locked : self.locked + len(coordinates)]
-        add_product(out[self.locked :], np.ascontiguousarray(coordinates.T), active, beta=0.0)
-        return out
+        found = multiply(coordinates.T, self._rows[self.locked : self.locked + len(coordinates)])
+        return np.vstack([self._rows[: self.locked], found]) if self.locked else found
 
     def restart(self, estimates: Estimates, value: float) -> None:
         """Make room by keeping only the leading Ritz vectors and the pending rows."""

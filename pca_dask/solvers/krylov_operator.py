@@ -7,6 +7,7 @@ from pca_dask.kernels.lapack import add_product
 from pca_dask.kernels.tiles import norm, spans
 from pca_dask.moments import Centre, Moments
 from pca_dask.solvers.base import Goal, OutOfRangeError, Precision, Run
+from pca_dask.solvers.krylov_basis import inner
 from pca_dask.solvers.krylov_product import Product, ProductPass
 from pca_dask.solvers.spectrum import underflowed
 
@@ -24,18 +25,19 @@ class ScatterOperator:
             self.gain = self.gain / np.where(varies, 1, np.median(guess.scale[varies]))
 
     def apply(self, rows: Array) -> Array:
-        """The operator times each row, with `gain` as it was on the right and is now on the left."""
+        """The operator times each row: the old `gain` on the right, the new one on the left."""
         dtype, shift = self._precision.dtype, self._shift()
-        vectors = np.empty(rows.shape[::-1], dtype)
+        vectors, scaled = np.empty(rows.shape[::-1], dtype), (self.gain != 1).any()
         for columns in spans(rows.shape[1], 2048):
-            vectors[columns] = (rows[:, columns] * self.gain[columns]).T
+            vectors[columns] = (
+                rows[:, columns] * self.gain[columns] if scaled else rows[:, columns]
+            ).T
         exact = np.float64 if self._goal.settings.standardize else dtype.type
         result = self._run(ProductPass(vectors, shift, None if self.measured else exact))
         if not self.measured:
             self._measure(result, shift)
-        products = np.asarray(result.product, np.float64)
-        products = products if products.flags.writeable else products.copy()
-        seen = np.einsum("ij,ij->j", vectors, products)
+        products = np.require(result.product, requirements="W")
+        seen = np.einsum("ij,ij->j", vectors, products, dtype=np.float64)
         if not np.isfinite(seen).all():
             raise OutOfRangeError
         self.slip = max(self.slip, abs(seen.sum() - result.energy.sum()) / (seen.sum() or 1))
@@ -43,12 +45,13 @@ class ScatterOperator:
         self._add_outer(products, vectors, offset, -1.0)
         if not self._goal.settings.center:
             self._add_outer(products, vectors, self.moments.mean, 1.0)
-        products *= (self.gain / self.unit / self.unit)[:, None]
+        products *= (self.gain / self.unit).astype(products.dtype)[:, None]
+        products /= self.unit
         return products.T
 
     def _add_outer(self, products: Array, vectors: Array, row: Array, sign: float) -> None:
-        along = np.einsum("i,ij->j", row, vectors)
-        add_product(products, row[:, None], along[None, :], alpha=sign * self.moments.weight)
+        along = sign * self.moments.weight * inner(vectors.T, row[None, :]).T
+        add_product(products, row[:, None].astype(products.dtype), along.astype(products.dtype))
 
     def _shift(self) -> Array:
         mean = self.moments.mean
@@ -64,7 +67,7 @@ class ScatterOperator:
             raise OutOfRangeError
         self.moments = Moments(result.weight, self._centre.mean, np.sqrt(centred))
         self.gain = self._goal.gain(self.moments)
-        self.unit = norm(self._goal.norms(self.moments)) or 1.0
+        self.unit = 2.0 ** np.frexp(norm(self._goal.norms(self.moments)))[1]
         # A shift from a misleading sample cancels digits: then measure again, about the mean.
         if self._goal.settings.standardize:
             cancelled = (result.squares > 1e3 * centred).any()

@@ -13,7 +13,8 @@ from pca_dask.kernels.lapack import add_product
 from pca_dask.kernels.tiles import Scratch, column_squares, root_weights, shift_into, spans
 from pca_dask.solvers.base import OutOfRangeError
 
-TILE_ROWS, TILE_COLUMNS, SPARSE_TILE_ROWS = 512, 2048, 32_768
+TILE_ROWS, TILE_COLUMNS, SPARSE_TILE_ROWS = 256, 8192, 32_768
+SHIFTED_ENTRIES = 1 << 22  # the most that is kept shifted between the two products
 FLOAT32_ROWS = 4096  # how many rows are added in float32 before the sum moves to float64
 
 
@@ -21,6 +22,7 @@ FLOAT32_ROWS = 4096  # how many rows are added in float32 before the sum moves t
 class Product:
     """With B = X - shift: B'B V, and what else the read gives for free."""
 
+    n_rows: int
     weight: float
     product: Array
     energy: Array  # |B v|^2, which checks the rounding in the product
@@ -41,9 +43,11 @@ class ProductPass:
         return lane.finish()
 
     def merge(self, a: Product, b: Product) -> Product:
+        n_rows = a.n_rows + b.n_rows
         return Product(
+            n_rows,
             a.weight + b.weight,
-            np.add(a.product, b.product, dtype=np.float64),
+            np.add(a.product, b.product, dtype=np.float64 if n_rows > FLOAT32_ROWS else None),
             a.energy + b.energy,
             a.sums + b.sums,
             a.squares + b.squares,
@@ -56,7 +60,7 @@ class _Lane:
         self._dtype, self._scratch = task.vectors.dtype, Scratch(task.vectors.dtype)
         self._recent = np.zeros(task.vectors.shape, self._dtype)
         self._earlier: Array | None = None
-        self._recent_rows, self._weight = 0, 0.0
+        self._n_rows, self._recent_rows, self._weight = 0, 0, 0.0
         self._energy = np.zeros(task.vectors.shape[1])
         self._sums, self._squares = np.zeros((2, len(task.shift) if task.measure else 0))
 
@@ -71,31 +75,34 @@ class _Lane:
             scores = add(values, None if roots is None else roots[rows])
             self._energy += np.einsum("ij,ij->j", scores, scores, dtype=np.float64)
             self._recent_rows += len(scores)
+        self._n_rows += block.values.shape[0]
         self._weight += block.weight
         if not np.isfinite(self._energy.sum() + self._sums.sum()):
             require_finite(block)
             raise OutOfRangeError
 
     def _add_dense(self, values: Array, roots: Array | None) -> Array:
-        """Shifting each tile twice is cheaper than holding a shifted copy of a wide band."""
+        """Past the cache, shifting each tile twice is cheaper than keeping a shifted copy."""
+        n, keeps = len(values), values.size <= SHIFTED_ENTRIES
+        room = self._scratch.shaped(values.size if keeps else n * TILE_COLUMNS)
 
         def shifted(columns: slice) -> Array:
-            tile = self._scratch.shaped(len(values), columns.stop - columns.start)
+            start, width = n * columns.start * keeps, columns.stop - columns.start
+            tile = room[start : start + n * width].reshape(n, width)
             return shift_into(tile, values[:, columns], self._shift[columns], roots)
 
-        bands = list(spans(values.shape[1], TILE_COLUMNS))
-        scores = np.zeros((len(values), self._vectors.shape[1]), self._dtype)
+        bands, tiles = list(spans(values.shape[1], TILE_COLUMNS)), []
+        scores = np.zeros((n, self._vectors.shape[1]), self._dtype)
         for columns in bands:
-            tile = shifted(columns)
+            tiles.append(tile := shifted(columns))
             add_product(scores, tile, self._vectors[columns])
             if self._measure:
                 exact = tile.astype(self._measure, copy=False)
                 ones = np.ones(len(tile), exact.dtype) if roots is None else roots
                 self._sums[columns] += np.dot(ones, exact)
                 self._squares[columns] += column_squares(exact)
-        for columns in reversed(bands):
-            tile = tile if columns is bands[-1] else shifted(columns)
-            add_product(self._recent[columns], tile.T, scores)
+        for columns, tile in zip(bands, tiles, strict=True):
+            add_product(self._recent[columns], (tile if keeps else shifted(columns)).T, scores)
         return scores
 
     def _add_sparse(self, values: Matrix, roots: Array | None) -> Array:
@@ -125,7 +132,7 @@ class _Lane:
         if self._earlier is not None:
             self._flush()
         product = self._recent if self._earlier is None else self._earlier
-        return Product(self._weight, product, self._energy, self._sums, self._squares)
+        return Product(self._n_rows, self._weight, product, self._energy, self._sums, self._squares)
 
 
 def _with_data(values: Matrix, data: Array) -> Matrix:

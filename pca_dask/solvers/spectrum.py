@@ -60,7 +60,9 @@ def rest_by_difference(
 ) -> tuple[float, float]:
     """The length of what the kept components leave out, and the relative error of its square."""
     total = norm(goal.norms(moments))
-    if not total or len(kept) >= min(goal.n_samples(moments) - goal.settings.center, len(moments.mean)):
+    if not total or len(kept) >= min(
+        goal.n_samples(moments) - goal.settings.center, len(moments.mean)
+    ):
         return 0.0, 0.0
     share = max(1 - float(((kept / total) ** 2).sum()), 0)
     return total * np.sqrt(share), float(np.finfo(precision.dtype).eps) / max(share, 1e-100)

@@ -28,14 +28,16 @@ def local_folder(node: Any) -> str | None:
     """The folder of a Zarr array or group, if it is read straight from this machine's files."""
     from zarr.storage import LocalStore
 
-    return str(local_path(node.store.root / node.path)) if type(node.store) is LocalStore else None
+    store = node.store
+    protocols = getattr(getattr(store, "fs", None), "protocol", ())
+    return location_of(node) if type(store) is LocalStore or "local" in protocols else None
 
 
 def location_of(node: Any) -> str:
     store = node.store
     if hasattr(store, "fs"):
-        root = store.fs.unstrip_protocol(store.path)
-        root = str(local_path(root)) if root.startswith("file://") else root
+        is_local = "local" in store.fs.protocol
+        root = str(local_path(store.path)) if is_local else store.fs.unstrip_protocol(store.path)
         return without_secrets(f"{root}/{node.path}".rstrip("/"))
     if hasattr(store, "root"):
         return str(local_path(store.root / node.path))
