@@ -12,7 +12,7 @@ from workloads import K, load_whole
 LIMIT = "1GB"
 
 
-def _import_all_of_ours():
+def import_all_of_ours():
     import pkgutil
 
     import pca_dask
@@ -27,7 +27,7 @@ def _import_all_of_ours():
 
 
 def ours(path, opener=lambda path: path, **options):
-    pca = _import_all_of_ours().PCA(K, memory_limit=LIMIT, **options)
+    pca = import_all_of_ours().PCA(K, memory_limit=LIMIT, **options)
     return lambda: pca.fit(opener(path)).explained_variance_
 
 
@@ -77,7 +77,7 @@ def _timed_write(path, write):
 
 
 def ours_transform(path):
-    pca_dask = _import_all_of_ours()
+    pca_dask = import_all_of_ours()
     pca = pca_dask.PCA(K, memory_limit=LIMIT).fit(zarr.open(path, mode="r")[:2000])
     return _timed_write(path, lambda out: pca_dask.to_zarr(pca.transform(path), out))
 

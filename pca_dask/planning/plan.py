@@ -19,6 +19,7 @@ class Plan:
     solver: str
     precision: str
     passes: int
+    seconds: float  # a rough guess, good for comparing plans
     peak_bytes: int
     memory_limit: int
     input: str
@@ -73,6 +74,7 @@ def explain(
         route.solver.name,
         route.precision.dtype.name,
         route.passes,
+        round(route.seconds, 3),
         math.ceil(route.peak_bytes),
         resources.memory,
         describe_layout(stored),
