@@ -1,0 +1,25 @@
+"""`report`."""
+
+import click
+
+from pca_dask.cli import inputs, reporting
+from pca_dask.cli.command import Outcome, command
+from pca_dask.cli.options import Options, overwrite, together
+from pca_dask.cli.running import running
+
+
+@command
+@click.argument("model")
+@click.argument("input", required=False)
+@click.option("-o", "--out", "report", required=True, metavar="PATH", help="Where to write.")
+@together(reporting.looks, overwrite, inputs.reading, running)
+def report(options: Options, outcome: Outcome) -> None:
+    """Write an HTML page about MODEL and, with one read, about the rows of INPUT."""
+    from pca_dask.storage.model_file import load_model
+
+    if options.color_by and not options.input:
+        raise click.UsageError("--color-by needs an INPUT, whose rows it colours.")
+    saved = load_model(options.model)
+    source = inputs.open_input(options) if options.input else None
+    reporting.check(options, () if source is None else source.paths, source)
+    reporting.write(options, outcome, saved, source, None)

@@ -1,0 +1,125 @@
+"""The options that ask for a report, and the writing of it, for any command that has a model."""
+
+import re
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from pca_dask.cli.command import Outcome
+from pca_dask.cli.options import Options, together
+
+if TYPE_CHECKING:
+    from pca_dask.planning.plan import Plan
+    from pca_dask.readers.source import Source
+    from pca_dask.report.labels import Labels
+    from pca_dask.storage.model_file import SavedModel
+
+_OTHER_OUTPUTS = ("model", "scores", "checkpoint")
+
+
+def _shape(text: str) -> tuple[int, ...]:
+    if not re.fullmatch(r"[1-9]\d*([x,][1-9]\d*)+", text):
+        raise click.BadParameter(f"{text!r} is not a shape such as 28x28 or 32x32x3.")
+    return tuple(map(int, re.split("[x,]", text)))
+
+
+looks = together(
+    click.option(
+        "--color-by",
+        metavar="LABELS",
+        help="Colour the report's scores by a label column of INPUT, or by a file of labels.",
+    ),
+    click.option(
+        "--image-shape", type=_shape, metavar="HxW", help="Draw rows as images in the report."
+    ),
+)
+option = together(
+    click.option("--report", metavar="PATH", help="Write a self-contained HTML report here."), looks
+)
+
+
+def check(options: Options, inputs: tuple[str, ...], source: "Source | None" = None) -> None:
+    """Refuse, before the fit, what would stop the report after it.
+
+    Given the source, this checks --color-by and --image-shape as well.
+    """
+    if options.report is None:
+        if options.color_by or options.image_shape:
+            raise click.UsageError("--color-by and --image-shape need --report.")
+        return
+    from pca_dask.report.canvas import check_shape
+    from pca_dask.report.extra import require_matplotlib
+
+    require_matplotlib()
+    _destination(options, inputs)
+    if source is not None and options.image_shape:
+        check_shape(options.image_shape, source.layout.n_features)
+    if source is not None and options.color_by:
+        _stored_labels(options, source)
+
+
+def write(
+    options: Options,
+    outcome: Outcome,
+    saved: "SavedModel",
+    source: "Source | None",
+    plan: "Plan | None",
+) -> None:
+    if options.report is None:
+        return
+    from pca_dask.report.page import build_page
+    from pca_dask.report.page_file import write_page
+
+    path = _destination(options, () if source is None else source.paths)
+    page = build_page(
+        saved,
+        _title(options),
+        source,
+        labels=None if source is None else _labels(options, source),
+        shape=options.image_shape,
+        plan=plan,
+        notes=outcome.notes,
+        memory_limit=options.memory_limit,
+    )
+    write_page(page, path, overwrite=options.overwrite)
+    outcome.wrote("report", options.report)
+
+
+def _destination(options: Options, inputs: tuple[str, ...]) -> Path:
+    from pca_dask.report.page_file import check_page_path
+    from pca_dask.storage.destination import check_apart
+
+    path = check_page_path(options.report, overwrite=options.overwrite, inputs=inputs)
+    for name in _OTHER_OUTPUTS:
+        if other := getattr(options, name, None):
+            check_apart(path, other, f"the {name}")
+    return path
+
+
+def _title(options: Options) -> str:
+    """The last part of the path: a page gets passed on, and the rest is nobody else's business."""
+    from pca_dask.storage.locations import without_secrets
+
+    location = options.input or options.model
+    location = without_secrets(location if isinstance(location, str) else location[0])
+    return PurePosixPath(location).name or location
+
+
+def _labels(options: Options, source: "Source") -> "Labels | None":
+    from pca_dask.report.labels import given_labels
+
+    if not options.color_by:
+        return None
+    name = PurePosixPath(options.color_by).stem
+    return given_labels(_stored_labels(options, source), source.layout.shape[0], name)
+
+
+def _stored_labels(options: Options, source: "Source") -> Any:
+    from pca_dask.report.label_files import stored_labels
+    from pca_dask.report.labels import check_labels
+
+    if (values := stored_labels(options.color_by, source.paths)) is None:
+        raise ValueError(f"--color-by {options.color_by} is not a file, or a part of the input.")
+    check_labels(values.shape, source.layout.shape[0])
+    return values

@@ -1,0 +1,66 @@
+"""Check what the plots are given."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from pca_dask.estimators.base import Fitted
+from pca_dask.model import Model
+from pca_dask.report.canvas import Canvas, canvas_of
+from pca_dask.report.measures import require_components
+from pca_dask.settings import is_count
+from pca_dask.storage.model_file import SavedModel
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def axes(ax: "Axes | None", size: tuple[float, float] = (6.4, 4.4)) -> "Axes":
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot
+
+    return pyplot.subplots(figsize=size, layout="compressed")[1]
+
+
+def saved_form(estimator: Any) -> SavedModel:
+    if not isinstance(estimator, Fitted):
+        raise TypeError(
+            f"Expected a fitted decomposition of pca_dask, not a {type(estimator).__name__}. "
+            "Of a pipeline, pass that step; read a saved model with pca_dask.load."
+        )
+    return estimator._as_saved()
+
+
+def model_of(estimator: Any, names: Sequence[Any] | None = None) -> Model:
+    model = require_components(saved_form(estimator).model)
+    if names is None:
+        return model
+    if len(names) != model.n_features:
+        raise ValueError(f"There are {len(names):,} names for {model.n_features:,} features.")
+    return replace(model, features=replace(model.features, names=tuple(map(str, names))))
+
+
+def index_of(value: Any, count: int, noun: str) -> int:
+    if not is_count(value) or not 0 <= value < count:
+        raise ValueError(f"There is no {noun} {value!r}: they count from 0 to {count - 1:,}.")
+    return int(value)
+
+
+def feature_index(model: Model, feature: int | str) -> int:
+    names = model.features.names or ()
+    if isinstance(feature, str) and feature not in names:
+        raise ValueError(f"The model has no feature named {feature!r}. Give its number instead.")
+    index = names.index(feature) if isinstance(feature, str) else feature
+    if not model.present[index_of(index, model.n_features, "feature")]:
+        raise ValueError(f"Feature {feature!r} has no values. Choose another.")
+    return int(index)
+
+
+def required_canvas(model: Model, shape: tuple[int, ...] | None) -> Canvas:
+    if (canvas := canvas_of(model, shape)) is None:
+        raise ValueError(
+            f"The samples are plain rows of {model.n_features:,} features. Pass "
+            "shape=(height, width) to draw them as images."
+        )
+    return canvas

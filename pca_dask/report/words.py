@@ -1,0 +1,41 @@
+"""Users' names and labels, made fit to show."""
+
+import numpy as np
+
+from pca_dask.model import Model
+
+
+def shown(text: object, most: int = 200) -> str:
+    """One line without control codes, cut in the middle: long names often differ at the end."""
+    line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+    if len(line) <= most:
+        return line
+    tail = most // 3
+    return f"{line[: most - tail - 1]}…{line[-tail:]}"
+
+
+def literal(text: object, most: int = 28) -> str:
+    """For matplotlib, which would read what lies between two dollar signs as a formula."""
+    return shown(text, most).replace("$", r"\$")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("es" if noun.endswith("s") else "s") * (count != 1)
+
+
+def percent(share: float) -> str:
+    return f"{share:.1%}" if share >= 0.001 or share == 0 else "<0.1%"
+
+
+def component_name(index: int, model: Model | None = None) -> str:
+    name = f"PC{index + 1}"
+    return name if model is None else f"{name} ({percent(model.explained_variance_ratio[index])})"
+
+
+def feature_name(model: Model, index: int) -> str:
+    names, shape = model.features.names, model.features.shape
+    if names:
+        return names[index]
+    if len(shape) > 1:
+        return f"[{', '.join(map(str, np.unravel_index(index, shape)))}]"
+    return f"column {index}"
