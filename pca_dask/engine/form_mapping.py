@@ -1,0 +1,116 @@
+"""Apply a function of rows whose result has its input's form: sparse if that is, and no wider."""
+
+import uuid
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from pca_dask.blocks import ROWS, Array, Block, Layout, Matrix, is_sparse
+from pca_dask.engine.executors import Threads
+from pca_dask.engine.passes import Passes
+from pca_dask.engine.schedule import Schedule
+from pca_dask.features import Features
+from pca_dask.kernels.entries import EntryError
+from pca_dask.projection import RowMap
+from pca_dask.readers.source import Reader, Source
+
+
+def _stacked(parts: list[Matrix]) -> Matrix:
+    if len(parts) == 1:
+        return parts[0]
+    return sparse.vstack(parts, format="csr") if is_sparse(parts[0]) else np.concatenate(parts)
+
+
+def result_bytes(layout: Layout, row_map: RowMap) -> float:
+    """The most that one row of the result takes, on average."""
+    (width,), size = row_map.row_shape, row_map.dtype.itemsize
+    if layout.density is None:
+        return width * size
+    return min(layout.density * layout.n_features, width) * (size + 4)
+
+
+class SameFormSource(Source):
+    """The results as a source of their own, so that a fit or a write can run them on lanes."""
+
+    def __init__(self, inner: Source, row_map: RowMap, schedule: Schedule) -> None:
+        self._inner, self._map, self._schedule = inner, row_map, schedule
+        self.features, self.paths = Features(row_map.row_shape), inner.paths
+        layout, (width,), size = (
+            inner.layout,
+            row_map.row_shape,
+            result_bytes(inner.layout, row_map),
+        )
+        one_band = layout.reader_bytes(ROWS, schedule.step) + size * schedule.step
+        self.layout = Layout(
+            layout.n_samples,
+            width,
+            row_map.dtype,
+            (schedule.step, width),
+            layout.density and min(layout.density * layout.n_features / width, 1),
+            block_copies=2,
+            fixed_bytes=one_band + row_map.scratch_bytes,
+            read_rate=layout.read_rate * size / (layout.band_bytes(ROWS, 1) + size),
+        )
+
+    def reader(self) -> Reader:
+        read, layout = self._inner.reader(), self._inner.layout
+
+        def mapped(band: slice, columns: slice) -> Matrix:
+            result = self._map(Block(read(band, slice(0, layout.n_features)), band.start))
+            whole = columns.stop - columns.start == self.layout.n_features
+            return result if whole else result[:, columns].copy()  # so that the rest is freed
+
+        def read_mapped(rows: slice, columns: slice) -> Matrix:
+            bands = self._schedule.bands(rows.start, rows.stop, layout.chunk_shape[ROWS])
+            return _stacked([mapped(band, columns) for band in list(bands) or [rows]])
+
+        return read_mapped
+
+
+def map_dask_blocks(array: Any, row_map: RowMap) -> Any:
+    import dask
+
+    empty = np.empty((0, 0), row_map.dtype)
+    meta = sparse.csr_array(empty) if is_sparse(array._meta) else empty
+    array, token = array.rechunk({1: -1}), uuid.uuid4().hex
+    job = row_map, np.cumsum((0, *array.chunks[ROWS]))
+    return array.map_blocks(
+        _map_dask_block,
+        dask.delayed(job, name=f"pca-map-{token}", traverse=False),
+        name=f"pca-{row_map.name}-{token}",
+        chunks=(array.chunks[ROWS], row_map.row_shape),
+        meta=meta,
+    )
+
+
+def _map_dask_block(values: Any, job: tuple[RowMap, Array], block_id: Any = None) -> Matrix:
+    from pca_dask.readers.dask_array import as_matrix
+
+    row_map, starts = job
+    start = starts[block_id[ROWS]]
+    try:
+        return row_map(Block(as_matrix(values), int(np.nan_to_num(start))))
+    except EntryError as error:
+        if np.isnan(start):
+            raise EntryError(f"In Dask block {block_id[ROWS]}: {error}") from None
+        raise
+
+
+@dataclass(frozen=True)
+class _CollectPass:
+    row_map: RowMap
+
+    def summarize(self, blocks: Iterable[Block]) -> list[Matrix]:
+        return [self.row_map(block) for block in blocks]
+
+    def merge(self, a: list[Matrix], b: list[Matrix]) -> list[Matrix]:
+        return a + b
+
+
+def map_sparse_now(source: Source, row_map: RowMap, schedule: Schedule) -> Matrix:
+    """For sparse input in memory, whose result is in memory too."""
+    parts = Passes(source, Threads()).run(_CollectPass(row_map), schedule, row_map.name)
+    return _stacked(parts or [sparse.csr_array((0, *row_map.row_shape), dtype=row_map.dtype)])

@@ -1,0 +1,68 @@
+"""Run the passes and maps of transformers that weight or drop columns, within the budget."""
+
+from dataclasses import replace
+from typing import Any, Protocol
+
+from pca_dask.blocks import ROWS, Layout, Pass, Summary
+from pca_dask.engine.form_mapping import (
+    SameFormSource,
+    map_dask_blocks,
+    map_sparse_now,
+    result_bytes,
+)
+from pca_dask.engine.mapping import map_now
+from pca_dask.engine.schedule import Schedule
+from pca_dask.errors import DataError
+from pca_dask.fitting.job import Job
+from pca_dask.kernels.entries import EntryError
+from pca_dask.planning.lanes import best_lanes, require_fit
+from pca_dask.projection import RowMap
+from pca_dask.readers.lazy import as_dask
+from pca_dask.readers.source import Source
+from pca_dask.settings import Settings
+from pca_dask.solvers.base import ENTRY_SECONDS, Sweep
+
+
+class PricedPass(Pass[Summary], Protocol[Summary]):
+    def cost(self, layout: Layout) -> Sweep: ...
+
+
+def start(source: Source, memory_limit: Any) -> Job:
+    if source.layout.n_samples == 0:
+        raise DataError("The input has 0 sample(s), and fitting needs at least 1 row.")
+    return Job(source, Settings(memory_limit=memory_limit))
+
+
+def schedule(job: Job, sweep: Sweep, purpose: str, held_bytes: float = 0) -> Schedule:
+    lanes = best_lanes(sweep, job.source.layout, job.resources, held_bytes)
+    return require_fit(lanes, job.resources, purpose)
+
+
+def run(job: Job, task: PricedPass[Summary], purpose: str, held_bytes: float = 0) -> Summary:
+    """`purpose` names the pass in progress reports and refusals."""
+    planned = schedule(job, task.cost(job.source.layout), purpose.capitalize(), held_bytes)
+    try:
+        return job.run(task, planned, purpose)
+    except EntryError:
+        if job.source.layout.n_samples is not None:
+            raise
+    job.count_rows()  # so that the error can name its row
+    return run(job, task, purpose, held_bytes)
+
+
+def apply_in_form(source: Source, row_map: RowMap, memory_limit: Any) -> Any:
+    """The result is sparse if the input is, and a lazy Dask array unless that is in memory."""
+    layout: Layout = source.layout
+    if layout.has_graph:
+        return map_dask_blocks(source.array, row_map)  # type: ignore[attr-defined]
+    job = Job(source, Settings(memory_limit=memory_limit))
+    result_copies = 2 * result_bytes(layout, row_map) / layout.band_bytes(ROWS, 1)
+    mapping = replace(layout, block_copies=layout.block_copies + result_copies)
+    sweep = Sweep(2 * layout.nbytes * ENTRY_SECONDS, row_map.scratch_bytes, 0)
+    lanes = best_lanes(sweep, mapping, job.resources)
+    planned = require_fit(lanes, job.resources, "Transforming this input")
+    if layout.in_memory:
+        return (map_now if layout.density is None else map_sparse_now)(source, row_map, planned)
+    mapped = SameFormSource(source, row_map, planned)
+    mapped.memory_limit = memory_limit
+    return as_dask(mapped, row_map.name, planned.step)
