@@ -18,7 +18,7 @@ from pca_dask.projection import RowMap
 from pca_dask.readers.source import Reader, Source
 
 
-def _stacked(parts: list[Matrix]) -> Matrix:
+def stacked(parts: list[Matrix]) -> Matrix:
     if len(parts) == 1:
         return parts[0]
     return sparse.vstack(parts, format="csr") if is_sparse(parts[0]) else np.concatenate(parts)
@@ -65,7 +65,7 @@ class SameFormSource(Source):
 
         def read_mapped(rows: slice, columns: slice) -> Matrix:
             bands = self._schedule.bands(rows.start, rows.stop, layout.chunk_shape[ROWS])
-            return _stacked([mapped(band, columns) for band in list(bands) or [rows]])
+            return stacked([mapped(band, columns) for band in list(bands) or [rows]])
 
         return read_mapped
 
@@ -113,4 +113,4 @@ class _CollectPass:
 def map_sparse_now(source: Source, row_map: RowMap, schedule: Schedule) -> Matrix:
     """For sparse input in memory, whose result is in memory too."""
     parts = Passes(source, Threads()).run(_CollectPass(row_map), schedule, row_map.name)
-    return _stacked(parts or [sparse.csr_array((0, *row_map.row_shape), dtype=row_map.dtype)])
+    return stacked(parts or [sparse.csr_array((0, *row_map.row_shape), dtype=row_map.dtype)])

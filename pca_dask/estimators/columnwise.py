@@ -34,9 +34,10 @@ class Columnwise(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         source = open_noisily(X)
         self._learn(source, y)
         self._features, self.n_features_in_ = source.features, source.layout.n_features
-        vars(self).pop("feature_names_in_", None)
         if source.features.names is not None:
             self.feature_names_in_ = np.array(source.features.names, object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         return self
 
     def transform(self, X: Any) -> Any:

@@ -1,0 +1,1 @@
+"""Scores of features against class labels, from mergeable summaries, and searches on them."""
