@@ -2,14 +2,46 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
+
+from pca_dask.blocks import Array
 from pca_dask.errors import DataError
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinate:
+    """An xarray coordinate over the features, in a form that a model file can hold."""
+
+    name: str
+    dims: tuple[str, ...]
+    dtype: str
+    numbers: Array | None = None  # flat, with times as counts of their unit
+    texts: tuple[str, ...] = ()  # flat, for values that are not numbers
+    attributes: tuple[tuple[str, str], ...] = ()
+
+    @classmethod
+    def of(cls, name: str, dims: tuple[str, ...], values: Array, attributes: Any) -> "Coordinate":
+        kept = tuple((str(key), text) for key, text in attributes.items() if isinstance(text, str))
+        flat = values.astype(values.dtype.newbyteorder("="), copy=False).ravel()
+        if flat.dtype.kind not in "biufMm":
+            return cls(name, dims, "str", None, tuple(map(str, flat.tolist())), kept)
+        numbers = flat.view(np.int64) if flat.dtype.kind in "Mm" else flat
+        return cls(name, dims, flat.dtype.name, numbers, (), kept)
+
+    @property
+    def values(self) -> Array:
+        return np.array(self.texts) if self.numbers is None else self.numbers.view(self.dtype)
 
 
 @dataclass(frozen=True, eq=False)
 class Features:
     shape: tuple[int, ...]  # of one sample, before it is flattened into a row
     names: tuple[str, ...] | None = None
+    labels: tuple[str, ...] = ()  # a table's other columns
+    dims: tuple[str, ...] | None = None  # a field's names for the axes of `shape`
+    coordinates: tuple[Coordinate, ...] = ()
 
 
 def check_features(expected: Features, given: Features, owner: str) -> None:
@@ -25,6 +57,33 @@ def check_features(expected: Features, given: Features, owner: str) -> None:
         raise DataError(
             f"Samples have shape {given.shape}, but {owner} was fitted on {expected.shape}."
         )
+    if expected.dims and given.dims:
+        if expected.dims != given.dims and set(expected.dims) == set(given.dims):
+            raise DataError(
+                f"Samples have the dimensions {given.dims}, but {owner} has them in the order "
+                f"{expected.dims}. Transpose the input."
+            )
+        check_coordinates(expected.coordinates, given.coordinates, "the input", owner)
+
+
+def check_coordinates(
+    expected: tuple[Coordinate, ...], given: tuple[Coordinate, ...], what: str, owner: str
+) -> None:
+    known = {coordinate.name: coordinate.values for coordinate in expected}
+    for coordinate in given:
+        if coordinate.name in known and not _same(known[coordinate.name], coordinate.values):
+            raise DataError(
+                f"The coordinate {coordinate.name!r} of {what} differs from that of {owner}. "
+                "Sort, select or interpolate it onto the same grid."
+            )
+
+
+def _same(a: Array, b: Array) -> bool:
+    """A grid that one file holds as float32 and another as float64 is the same grid."""
+    if a.shape == b.shape and a.dtype.kind == b.dtype.kind == "f":
+        rounding = max(np.finfo(a.dtype).eps, np.finfo(b.dtype).eps)
+        return bool(np.allclose(a, b, rtol=4 * rounding, atol=1e-12, equal_nan=True))
+    return a.tolist() == b.tolist()
 
 
 def _name_mismatch(expected: tuple[str, ...], given: tuple[str, ...]) -> str:

@@ -1,6 +1,6 @@
 """Pick one matrix from a file that holds several arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 from pca_dask.errors import DataError
@@ -10,12 +10,32 @@ SPARSE_ENCODINGS = {"csr_matrix": True, "csc_matrix": False}  # AnnData's names:
 
 def sparse_encoding(attributes: Mapping[str, Any]) -> str:
     encoding = attributes.get("encoding-type")
-    return encoding if encoding in SPARSE_ENCODINGS else ""
+    return encoding if isinstance(encoding, str) and encoding in SPARSE_ENCODINGS else ""
 
 
-def choose_member(shapes: Mapping[str, tuple[int, ...]], key: str | None, where: str) -> str:
+def compressed_form(attributes: Mapping[str, Any]) -> tuple[tuple[int, int], bool]:
+    """The shape of AnnData's sparse matrix, and whether it is stored by rows."""
+    n_rows, n_columns = map(int, attributes["shape"])
+    return (n_rows, n_columns), SPARSE_ENCODINGS[sparse_encoding(attributes)]
+
+
+def auxiliaries(attributes: Mapping[str, Mapping[str, Any]]) -> set[str]:
+    """The variables that others name as their cell bounds or coordinates, by the CF rules."""
+    return {
+        name.rpartition("/")[0] + "/" * ("/" in name) + other
+        for name, found in attributes.items()
+        for role in ("bounds", "climatology", "coordinates")
+        for other in str(found.get(role, "")).split()
+    }
+
+
+def choose_member(
+    shapes: Mapping[str, tuple[int, ...]], key: str | None, where: str, aside: Container[str] = ()
+) -> str:
     """The array that `key` names or, without one, the only array that could be a matrix."""
-    matrices = {name: shape for name, shape in shapes.items() if len(shape) >= 2}
+    matrices = {
+        name: shape for name, shape in shapes.items() if len(shape) >= 2 and name not in aside
+    }
     if key is None and len(matrices) == 1:
         return next(iter(matrices))
     if key is not None and key.strip("/") in shapes:

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +12,7 @@ from pca_dask.errors import DataError
 from pca_dask.features import Features
 
 Reader: TypeAlias = Callable[[slice, slice], Matrix]
+LabelReader: TypeAlias = Callable[[slice], dict[str, Any]]
 Region: TypeAlias = tuple[slice, ...]
 
 
@@ -22,12 +23,18 @@ class Source(ABC):
     features: Features
     paths: tuple[str, ...] = ()  # what it reads, so that no output can land there
     notes: tuple[str, ...] = ()  # what a run should tell the user about it
+    remarks: tuple[str, ...] = ()  # routine facts, which only the command line prints
+    row_labels: Mapping[str, Any] = {}  # by name, whatever can be sliced by rows
     announced = False
     memory_limit: str | float | None = None  # of the estimator that it is a result of
 
     @abstractmethod
     def reader(self) -> Reader:
         """A function of (rows, columns) for one thread. A call may overwrite the last result."""
+
+    def label_reader(self) -> LabelReader:
+        """A function from rows to the columns that name them, to go beside their scores."""
+        return lambda rows: {name: values[rows] for name, values in self.row_labels.items()}
 
     def with_known_length(self) -> "Source":
         return self
@@ -48,6 +55,7 @@ class GridSource(Source):
         self, shape: tuple[int, ...], dtype: np.dtype[Any], chunks: tuple[int, ...], **costs: Any
     ) -> None:
         check_matrix(shape, dtype)
+        self.shape, self.chunks, self.costs = tuple(shape), tuple(chunks), costs
         self.features = Features(tuple(shape[1:]))
         chunk_shape = chunks[0], chunks[1] * math.prod(shape[2:])
         self.layout = Layout(shape[0], math.prod(shape[1:]), dtype, chunk_shape, **costs)

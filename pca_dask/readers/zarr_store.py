@@ -1,17 +1,20 @@
 """Find the matrix in a Zarr store: a bare array, a member of a group, or AnnData's sparse one."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import zarr
 
 from pca_dask.blocks import Array
 from pca_dask.errors import DataError, StorageError
-from pca_dask.readers.members import SPARSE_ENCODINGS, choose_member, sparse_encoding
+from pca_dask.readers.annotated import annotate, full_key, is_annotated
+from pca_dask.readers.members import auxiliaries, choose_member, compressed_form, sparse_encoding
 from pca_dask.readers.options import ReadOptions
 from pca_dask.readers.source import Source
 from pca_dask.readers.sparse import CompressedSource
-from pca_dask.readers.zarr_array import CheckedArray, ZarrSource
+from pca_dask.readers.zarr_array import CheckedArray
+from pca_dask.readers.zarr_fields import open_zarr_array
 from pca_dask.storage.locations import location_of, open_node
 from pca_dask.storage.marks import kind_of
 
@@ -27,8 +30,7 @@ class SparseZarrSource(CompressedSource):
             raise StorageError(f"The sparse matrix {location_of(group)} lacks {error}.") from None
         self.paths = (location_of(group),)
         self.notes = tuple(note for v in self._vectors.values() for note in v.census.notes)
-        by_rows = SPARSE_ENCODINGS[sparse_encoding(group.attrs)]
-        shape, dtype = tuple(group.attrs["shape"]), group["data"].dtype
+        (shape, by_rows), dtype = compressed_form(group.attrs), group["data"].dtype
         super().__init__(shape, dtype, by_rows=by_rows, block_copies=2 if by_rows else 4)
 
     def vector_reader(self, name: str) -> Callable[[slice], Array]:
@@ -45,39 +47,58 @@ def open_zarr_path(path: str, options: ReadOptions) -> Source:
 
 
 def open_zarr(node: Any, options: ReadOptions) -> Source:
-    where = location_of(node)
+    where, key = location_of(node), None
+    options.allow_only(
+        "key", "fill_absent", "storage_options", "sample_dim", reason=f"{where} is a Zarr store"
+    )
     if kind_of(node.attrs) == "model":
         raise DataError(f"{where} is a saved model, not data. Open it with pca_dask.load.")
     if _is_matrix(node):
         options.refuse("key", f"{where} is a single array")
     else:
-        node = _member(node, options.key, where)
+        key = _key(node, options.key, where)
+    matrix = node if key is None else node[key]
     source: Source
-    if isinstance(node, zarr.Array):
-        source = ZarrSource(node, fill_absent=options.fill_absent)
+    if isinstance(matrix, zarr.Array):
+        source = open_zarr_array(matrix, options, in_group=key is not None)
     else:
-        source = SparseZarrSource(node, fill_absent=options.fill_absent)
+        options.refuse("sample_dim", "the matrix's dimensions have no names")
+        source = SparseZarrSource(matrix, fill_absent=options.fill_absent)
+    if key is not None and is_annotated(node):
+        annotate(source, partial(_same, node), key)
     source.paths = (where,)
     return source
 
 
-def _member(group: Any, key: str | None, where: str) -> Any:
-    if key is None and group.attrs.get("encoding-type") == "anndata":
-        key = "X"
-    if key is not None and _is_matrix(member := group.get(key)):
-        return member
-    return group[choose_member(dict(_matrices(group)), key, where)]
+def _same(group: Any) -> Any:
+    return group
+
+
+def _key(group: Any, key: str | None, where: str) -> str:
+    def has(name: str) -> bool:
+        return _is_matrix(group.get(name))
+
+    if is_annotated(group) and (found := full_key(key, has)):
+        return found
+    if key is not None and has(key):
+        return key
+    matrices = dict(_matrices(group))
+    shapes = {name: _shape(node) for name, node in matrices.items()}
+    aside = auxiliaries({name: node.attrs for name, node in matrices.items()})
+    return choose_member(shapes, key, where, aside)
 
 
 def _is_matrix(node: Any) -> bool:
     return isinstance(node, zarr.Array) or (node is not None and bool(sparse_encoding(node.attrs)))
 
 
-def _matrices(group: Any, prefix: str = "") -> Iterator[tuple[str, tuple[int, ...]]]:
+def _shape(matrix: Any) -> tuple[int, ...]:
+    return matrix.shape if isinstance(matrix, zarr.Array) else compressed_form(matrix.attrs)[0]
+
+
+def _matrices(group: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, node in sorted(group.members(), key=lambda member: member[0]):
         if not _is_matrix(node):
             yield from _matrices(node, f"{prefix}{name}/")
-        elif not isinstance(node, zarr.Array):
-            yield prefix + name, tuple(node.attrs["shape"])
-        elif node.dtype.kind in "biuf":
-            yield prefix + name, node.shape
+        elif not isinstance(node, zarr.Array) or node.dtype.kind in "biuf":
+            yield prefix + name, node

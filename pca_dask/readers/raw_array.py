@@ -1,0 +1,108 @@
+"""An array that lies in a file as plain numbers: .npy, a member of .npz, or contiguous HDF5."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pca_dask.blocks import Array
+from pca_dask.kernels.tiles import Scratch, spans
+from pca_dask.readers.byte_ranges import INFLATING_BYTES, Bytes
+from pca_dask.readers.source import GridSource, Region
+
+_RUN_BYTES = 1 << 21
+_WORTH_A_SEEK = 1 << 14
+
+
+@dataclass(frozen=True)
+class RawArray:
+    """In C order."""
+
+    content: Bytes
+    offset: int
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    @property
+    def row_bytes(self) -> int:
+        return math.prod(self.shape[1:]) * self.dtype.itemsize
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.shape[0] * self.row_bytes
+
+    @property
+    def is_mappable(self) -> bool:
+        aligned = (self.content.start + self.offset) % self.dtype.itemsize == 0
+        return aligned and not self.content.packing
+
+
+class RawReader:
+    """Reads regions for one thread. A result lasts until the next call."""
+
+    def __init__(self, array: RawArray) -> None:
+        self._array, self._read = array, array.content.reader()
+        self._out, self._run = Scratch(array.dtype), Scratch(array.dtype)
+
+    def __call__(self, region: Region) -> Array:
+        array, rows = self._array, region[0]
+        shape = tuple(part.stop - part.start for part in region)
+        start = array.offset + rows.start * array.row_bytes
+        if not math.prod(shape):
+            return np.empty(shape, array.dtype)
+        if array.is_mappable and shape[1:] == array.shape[1:]:
+            pages = array.content.mapped(start, shape[0] * array.row_bytes)
+            return np.frombuffer(pages, array.dtype).reshape(shape)
+        return self._gather(region, self._out.shaped(*shape), start)
+
+    def _fill(self, out: Array, offset: int) -> Array:
+        content = self._array.content
+        if self._read(offset, out.reshape(-1).view(np.uint8).data) != out.nbytes:
+            raise content.file.damaged("it ends too soon")
+        if content.packing and offset + out.nbytes == self._array.end:
+            self._read(self._array.end, memoryview(bytearray(1)))  # on to the checksum
+        return out
+
+    def _gather(self, region: Region, out: Array, start: int) -> Array:
+        """Fill `out` from the last axes. Mapping would make the pages between resident too."""
+        row_shape = self._array.shape[len(self._array.shape) - out.ndim + 1 :]
+        if out.shape[1:] == row_shape:
+            return self._fill(out, start)
+        row_bytes = math.prod(row_shape) * out.itemsize
+        if row_bytes < _WORTH_A_SEEK:
+            for run in spans(len(out), _RUN_BYTES // row_bytes):
+                rows = self._run.shaped(run.stop - run.start, *row_shape)
+                out[run] = self._fill(rows, start + run.start * row_bytes)[:, *region[1:]]
+            return out
+        start += region[1].start * row_bytes // row_shape[0]
+        for i, row in enumerate(out):
+            self._gather(region[1:], row, start + i * row_bytes)
+        return out
+
+
+class RawSource(GridSource):
+    def __init__(self, array: RawArray, *, fortran: bool = False) -> None:
+        self._array, self._fortran, content = array, fortran, array.content
+        self.paths = (content.file.path,)
+        chunks = [1, *array.shape[1:]]
+        if not content.packing and array.row_bytes >= _WORTH_A_SEEK:
+            chunks[1] = min(chunks[1], -(-_WORTH_A_SEEK * chunks[1] // array.row_bytes))
+        order = slice(None, None, -1 if fortran else 1)
+        super().__init__(
+            array.shape[order],
+            array.dtype,
+            tuple(chunks[order]),
+            block_copies=2 if fortran and len(chunks) > 2 else 1,
+            fixed_bytes=_RUN_BYTES + INFLATING_BYTES * bool(content.packing),
+            read_rate=2e8 if content.packing else 8e9 if array.is_mappable else 3e9,
+        )
+
+    def region_reader(self) -> Callable[[Region], Array]:
+        read = RawReader(self._array)
+        return (lambda region: read(region[::-1]).T) if self._fortran else read
+
+    def fingerprint(self) -> str:
+        content = self._array.content
+        return content.file.stamp(content.start, self._array.offset)
