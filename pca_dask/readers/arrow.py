@@ -121,8 +121,8 @@ class ArrowSource(Source):
         )
         self._table, self._choice = table, choice
         self.features, self.notes, self.remarks = choice.features, choice.notes, choice.remarks
-        shape = len(table), *choice.features.shape
-        self.layout = Layout(*shape, dtype, (1, shape[1]), in_memory=True, block_copies=3)
+        (width,) = choice.features.shape
+        self.layout = Layout(len(table), width, dtype, (1, width), in_memory=True, block_copies=3)
 
     def reader(self) -> Reader:
         table, layout = self._table.select(self._choice.positions), self.layout
