@@ -73,3 +73,12 @@ def float32_always(monkeypatch):
     from pca_dask.fitting import goal
 
     monkeypatch.setattr(goal, "_WORTH_FLOAT32", 0)
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Run `pca-dask` in the test's folder. Gives the exit status, stdout and stderr."""
+    from pca_dask.cli import run
+
+    monkeypatch.chdir(tmp_path)
+    return lambda *arguments: (run([str(word) for word in arguments]), *capsys.readouterr())

@@ -42,7 +42,7 @@ def assert_exact(pca, x, tol=1e-6):
     ratios = shares[: pca.n_components_] / (shares.sum() or 1)
     np.testing.assert_allclose(pca.explained_variance_ratio_, ratios, rtol=2 * tol, atol=1e-17)
     assert pca.n_samples_ == x.shape[0]
-    assert (pca.error_estimate_ <= 1e-6).all()
+    assert (pca.error_estimate_ <= max(tol, 1e-6)).all()
 
 
 def with_spectrum(n, d, values, seed=0):

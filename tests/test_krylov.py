@@ -1,0 +1,113 @@
+"""Krylov must stop only when it is right, and say how right."""
+
+import dask.array as da
+import numpy as np
+import pytest
+from oracle import assert_exact, centred, signal, true_errors, with_spectrum
+
+from pca_dask import PCA, ConvergenceWarning
+from pca_dask.fitting import search
+from pca_dask.planning import routes
+from pca_dask.solvers import krylov
+
+pytestmark = pytest.mark.usefixtures("small_bands", "float32_always")
+RANK = 300
+INDEX = np.arange(RANK)
+SPECTRA = {
+    "flat": 1 - INDEX / 1000,
+    "slow": (INDEX + 1.0) ** -0.2,
+    "clustered": np.where(INDEX < 25, 3 - INDEX * 1e-4, 1 - INDEX / 400),
+    "repeated": np.repeat([4.0, 2, 1, 0.5], [11, 20, 100, 169]),
+    "steep": 0.3**INDEX,
+    "rank-deficient": np.where(INDEX < 7, 8.0 - INDEX, 0),
+}
+
+
+@pytest.fixture
+def krylov_alone(monkeypatch):
+    """As on a matrix too large for the exact solvers."""
+    monkeypatch.setattr(routes, "SOLVERS", (krylov.Krylov(),))
+
+
+def lazy(x):
+    return da.from_array(x, (len(x) // 8, -1))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("k", "tol"), [(1, 1e-6), (12, 1e-6), (12, 1e-3), (30, 1e-9)])
+@pytest.mark.parametrize("spectrum", SPECTRA)
+def test_error_is_under_tol_and_not_understated(spectrum, k, tol, dtype, krylov_alone):
+    x = with_spectrum(480, 700, SPECTRA[spectrum], seed=k).astype(dtype)
+    pca = PCA(k, tol=tol).fit(lazy(x))
+    assert pca.solver_ == "randomized"
+    assert_exact(pca, x, tol=max(tol, 1e-6 * (spectrum in ("steep", "rank-deficient"))))
+    errors = true_errors(pca, centred(x))
+    assert errors.max() <= 4 * pca.error_estimate_.max() + 1e-13
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("n_hidden", [1, 14])
+def test_directions_that_only_the_last_rows_have(n_hidden, standardize, krylov_alone):
+    """The rest repeats exactly, so the sample's own vectors look converged at once."""
+    x = np.zeros((1600, 500))
+    x[:1536, :200] = np.tile(with_spectrum(32, 200, np.linspace(2, 1, 20)), (48, 1))
+    hidden = np.kron(np.eye(n_hidden), [[1, 1], [-1, -1]]) * 6.7
+    x[-len(hidden) :, -len(hidden) :] = hidden
+    assert_exact(PCA(16, standardize=standardize).fit(lazy(x)), x)
+
+
+def test_one_hot_rows_sorted_by_class(krylov_alone):
+    sizes = np.r_[np.full(400, 3), np.full(18, 10)]
+    x = np.repeat(np.eye(len(sizes), dtype=np.float32), sizes, axis=0)
+    assert_exact(PCA(20).fit(lazy(x)), x)
+
+
+def test_restarts_when_the_basis_is_full(krylov_alone, monkeypatch):
+    monkeypatch.setattr(krylov._Iteration, "_capacity", lambda self: 4 * self._width)
+    x = with_spectrum(480, 700, SPECTRA["flat"])
+    pca = PCA(5).fit(lazy(x))
+    assert pca.n_passes_ > 6
+    assert_exact(pca, x)
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("fraction", [0.3, 0.8, 0.93])
+def test_a_variance_fraction(fraction, standardize, krylov_alone):
+    x = signal(400, 1200)
+    x[200:] += with_spectrum(200, 1200, np.full(100, 60.0))  # more than the sample shows
+    pca = PCA(fraction, standardize=standardize).fit(lazy(x))
+    variances = np.linalg.svd(centred(x, standardize), compute_uv=False) ** 2
+    assert pca.n_components_ == 1 + np.searchsorted(np.cumsum(variances), fraction * variances.sum())
+    assert_exact(pca, x)
+
+
+def test_max_passes_stops_early_with_the_error_reached():
+    x = with_spectrum(480, 700, SPECTRA["slow"])
+    with pytest.warns(ConvergenceWarning, match=r"max_passes=2 .* error of about \d"):
+        pca = PCA(10, svd_solver="randomized", max_passes=2).fit(lazy(x))
+    assert pca.n_passes_ == 2
+    assert 1e-6 < true_errors(pca, centred(x)).max() < 4 * pca.error_estimate_.max()
+
+
+def test_hands_a_flat_spectrum_to_an_exact_solver(monkeypatch):
+    monkeypatch.setattr(search, "_PASSES_FOR_A_CHOSEN_KRYLOV", 1)
+    x = np.random.default_rng(0).random((900, 600))
+    pca = PCA(5, svd_solver="randomized").fit(lazy(x))
+    assert pca.solver_ != "randomized"
+    assert_exact(pca, x)
+
+
+def test_tol_zero_means_to_rounding(krylov_alone):
+    x = signal(400, 600)
+    pca, exact = PCA(5, tol=0).fit(lazy(x)), np.linalg.svd(centred(x), full_matrices=False)
+    np.testing.assert_allclose(pca.singular_values_, exact.S[:5], rtol=1e-12)
+    np.testing.assert_allclose(np.abs(pca.components_), np.abs(exact.Vh[:5]), atol=1e-10)
+
+
+def test_reruns_agree_and_the_peers_arguments_only_add_work():
+    x = lazy(signal(400, 600))
+    first, again = (PCA(5, svd_solver="randomized").fit(x) for _ in range(2))
+    np.testing.assert_array_equal(first.components_, again.components_)
+    fewer = PCA(5, svd_solver="randomized", iterated_power=0, n_oversamples=0).fit(x)
+    more = PCA(5, svd_solver="randomized", iterated_power=7).fit(x)
+    assert fewer.n_passes_ == first.n_passes_ < 7 <= more.n_passes_
