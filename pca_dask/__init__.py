@@ -15,7 +15,11 @@ from pca_dask.version import __version__
 
 if TYPE_CHECKING:
     from pca_dask.api import load, open, progress, to_zarr
+    from pca_dask.estimators.ccipca import CCIPCA
+    from pca_dask.estimators.feature_selector import FeatureSelector
+    from pca_dask.estimators.incremental_pca import IncrementalPCA
     from pca_dask.estimators.pca import PCA
+    from pca_dask.estimators.tfidf import Tfidf
     from pca_dask.estimators.truncated_svd import TruncatedSVD
 
 # Imported on first use, so that the command line does not wait for scikit-learn.
@@ -33,13 +37,17 @@ _HOMES = {
 }
 
 __all__ = [
+    "CCIPCA",
     "PCA",
     "AccuracyError",
     "BudgetError",
     "ConvergenceWarning",
     "DataError",
+    "FeatureSelector",
+    "IncrementalPCA",
     "InputWarning",
     "StorageError",
+    "Tfidf",
     "TruncatedSVD",
     "__version__",
     "load",

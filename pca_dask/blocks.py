@@ -39,6 +39,10 @@ class Block:
     def columns(self) -> slice:
         return slice(self.column, self.column + self.values.shape[1])
 
+    def part(self, rows: slice) -> "Block":
+        weights = None if self.weights is None else self.weights[rows]
+        return Block(self.values[rows], self.row + (rows.start or 0), self.column, weights)
+
     @property
     def weight(self) -> float:
         """The number of rows, each counted by its weight."""
@@ -53,6 +57,12 @@ class Pass(Protocol[Summary]):
 
     def merge(self, a: Summary, b: Summary) -> Summary:
         """Join two summaries, `a` from the earlier blocks, changing neither."""
+
+
+class Fold(Protocol[Summary]):
+    """A read whose result depends on the order of the rows, so that it cannot be merged."""
+
+    def advance(self, state: Summary, blocks: Iterable[Block]) -> Summary: ...
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,10 @@ class Settings:
     missing: str = "error"
     feature_weights: Array | None = None
     seed: int = 0
+    amnesic: float = 0.0  # this and the next three are CCIPCA's
+    epochs: int = 1
+    batch_size: int | None = None
+    n_spare: int = 20
 
     def __post_init__(self) -> None:
         self._check_n_components()
@@ -49,10 +53,15 @@ class Settings:
         check_choice("standardize", self.standardize, (False, True))
         check_choice("whiten", self.whiten, (False, True))
         check_choice("missing", self.missing, ("error", "mean"))
-        if not isinstance(self.tol, Real) or not 0 <= self.tol < math.inf:
-            raise ValueError(f"tol must be 0 or a small positive number, not {self.tol!r}.")
+        for name, value in ("tol", self.tol), ("amnesic", self.amnesic):
+            if not isinstance(value, Real) or not 0 <= value < math.inf:
+                raise ValueError(f"{name} must be 0 or a small positive number, not {value!r}.")
         if self.max_passes is not None:
             check_count("max_passes", self.max_passes)
+        if self.batch_size is not None:
+            check_count("batch_size", self.batch_size)
+        check_count("epochs", self.epochs)
+        check_count("n_spare", self.n_spare, least=0)
         if self.memory_limit is not None:
             parse_bytes(self.memory_limit)
 

@@ -43,7 +43,9 @@ def test_ways_to_give_k(text, k, cli, store):
 
 def test_plan(cli, store):
     path = store(signal(100, 8))
-    facts = json.loads(cli("plan", path, "-k", 2, "--solver", "tsqr", "--memory-limit", "1GB", "--json")[1])
+    facts = json.loads(
+        cli("plan", path, "-k", 2, "--solver", "tsqr", "--memory-limit", "1GB", "--json")[1]
+    )
     assert (facts["solver"], facts["passes"], facts["memory_limit"]) == ("tsqr", 1, 10**9)
     assert "100 x 8 float64" in cli("plan", path)[1]
 
@@ -90,13 +92,16 @@ def test_outputs_are_checked_before_the_fit(outputs, cli, store, tmp_path, monke
     store(signal(20, 4))
     (tmp_path / "taken/s.zarr.partial/theirs").mkdir(parents=True)
     (tmp_path / "taken/file").touch()
-    monkeypatch.setattr(fitting, "fit", lambda *_: pytest.fail("the fit started"))
+    monkeypatch.setattr(fitting, "fit", lambda *_, **__: pytest.fail("the fit started"))
     assert cli("fit", "x0.zarr", *outputs)[0] == 1
 
 
 @pytest.mark.parametrize(
     ("arguments", "unwanted"),
-    [(["--help"], {"numpy", "dask", "zarr"}), (["fit", "x0.zarr"], {"sklearn", "dask.array", "distributed", "pandas"})],
+    [
+        (["--help"], {"numpy", "dask", "zarr"}),
+        (["fit", "x0.zarr"], {"sklearn", "dask.array", "distributed", "pandas"}),
+    ],
 )
 def test_only_what_is_used_is_imported(arguments, unwanted, store, tmp_path):
     store(signal(20, 4))

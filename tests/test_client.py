@@ -39,7 +39,9 @@ def test_fit_and_write(form, solver, client, store, tmp_path):
     assert tasks_run(client) > before + 4
     assert_exact(pca, x)
     pca_dask.to_zarr(pca.transform(held), tmp_path / "s.zarr", chunks=30)
-    np.testing.assert_allclose(zarr.open_array(tmp_path / "s.zarr")[:], pca.transform(x), atol=1e-10)
+    np.testing.assert_allclose(
+        zarr.open_array(tmp_path / "s.zarr")[:], pca.transform(x), atol=1e-10
+    )
 
 
 @pytest.mark.parametrize("wrap", [str, zarr.open_array, da.from_zarr])

@@ -29,7 +29,9 @@ ATTRIBUTES = [
 @pytest.mark.parametrize("whiten", [False, True])
 @pytest.mark.parametrize("standardize", [False, True])
 def test_matches_scikit_learn(k, whiten, standardize, held):
-    x = with_spectrum(300, 12, [90, 50, 40, 20]) + np.random.default_rng(1).normal(3, 0.2, (300, 12))
+    x = with_spectrum(300, 12, [90, 50, 40, 20]) + np.random.default_rng(1).normal(
+        3, 0.2, (300, 12)
+    )
     scaler = StandardScaler(with_mean=standardize, with_std=standardize)
     theirs = make_pipeline(scaler, sklearn.decomposition.PCA(k, whiten=whiten, svd_solver="full"))
     ours, expected = PCA(k, whiten=whiten, standardize=standardize), theirs.fit_transform(x)
@@ -52,7 +54,9 @@ def test_mle_picks_scikit_learns_rank(seed):
     assert PCA("mle").fit(x).n_components_ == theirs.n_components_
 
 
-@pytest.mark.parametrize(("shape", "k"), [((200, 8), 3), ((200, 8), 8), ((15, 40), 4), ((50, 4), 0)])
+@pytest.mark.parametrize(
+    ("shape", "k"), [((200, 8), 3), ((200, 8), 8), ((15, 40), 4), ((50, 4), 0)]
+)
 def test_the_probabilistic_model(shape, k, held):
     x = signal(*shape)
     ours = PCA(k).fit(x)
@@ -80,8 +84,12 @@ def test_float32_stays_float32_and_accurate_around_a_large_mean(held):
     x = (signal(500, 20) + 1e4).astype(np.float32)
     pca = PCA(3).fit(held(x))
     scores = np.asarray(pca.transform(held(x)))
-    assert scores.dtype == pca.components_.dtype == pca.inverse_transform(scores).dtype == np.float32
-    np.testing.assert_allclose(scores, (x - x.mean(axis=0, dtype=float)) @ pca.components_.T, atol=2e-5)
+    assert (
+        scores.dtype == pca.components_.dtype == pca.inverse_transform(scores).dtype == np.float32
+    )
+    np.testing.assert_allclose(
+        scores, (x - x.mean(axis=0, dtype=float)) @ pca.components_.T, atol=2e-5
+    )
 
 
 def test_large_input_in_memory_in_any_order_and_mapped(tmp_path):

@@ -77,7 +77,9 @@ def test_a_variance_fraction(fraction, standardize, krylov_alone):
     x[200:] += with_spectrum(200, 1200, np.full(100, 60.0))  # more than the sample shows
     pca = PCA(fraction, standardize=standardize).fit(lazy(x))
     variances = np.linalg.svd(centred(x, standardize), compute_uv=False) ** 2
-    assert pca.n_components_ == 1 + np.searchsorted(np.cumsum(variances), fraction * variances.sum())
+    assert pca.n_components_ == 1 + np.searchsorted(
+        np.cumsum(variances), fraction * variances.sum()
+    )
     assert_exact(pca, x)
 
 

@@ -44,7 +44,9 @@ def test_reconstructions_and_errors_are_written_too(held, tmp_path):
 
 
 @pytest.mark.parametrize("where", ["x.zarr", "x.zarr/out", ".", "link", "link/c/out"])
-@pytest.mark.parametrize("wrap", [lambda p: p, lambda p: da.from_zarr(p) + 1, lambda p: pca_dask.open(p)[1:]])
+@pytest.mark.parametrize(
+    "wrap", [lambda p: p, lambda p: da.from_zarr(p) + 1, lambda p: pca_dask.open(p)[1:]]
+)
 def test_output_never_lands_on_the_input(where, wrap, tmp_path):
     to_zarr(signal(50, 4), tmp_path / "x.zarr")
     (tmp_path / "link").symlink_to(tmp_path / "x.zarr")
@@ -111,7 +113,9 @@ def test_a_killed_overwrite_leaves_the_old_output(tmp_path):
     path = tmp_path / "s.zarr"
     to_zarr(np.ones((9, 2)), path)
     before = contents(path)
-    assert subprocess.run([sys.executable, "-c", KILLED_WRITER, path]).returncode == -signals.SIGKILL
+    assert (
+        subprocess.run([sys.executable, "-c", KILLED_WRITER, path]).returncode == -signals.SIGKILL
+    )
     assert contents(path) == before
     assert not list((tmp_path / "s.zarr.partial").rglob("zarr.json"))
     to_zarr(np.ones((3, 2)), path, overwrite=True)
@@ -139,7 +143,11 @@ def test_damage_to_what_we_wrote_is_named(damage, tmp_path):
 
 @pytest.mark.parametrize(
     "estimator",
-    [PCA(0.9, standardize=True, whiten=True, tol=1e-8, random_state=3), PCA(0), TruncatedSVD(2, algorithm="tsqr")],
+    [
+        PCA(0.9, standardize=True, whiten=True, tol=1e-8, random_state=3),
+        PCA(0),
+        TruncatedSVD(2, algorithm="tsqr"),
+    ],
 )
 @pytest.mark.parametrize("scale", [1, 1e160])
 def test_a_saved_model_is_the_same_model(estimator, scale, tmp_path):

@@ -40,7 +40,12 @@ def unreadable(shape, chunks):
     [
         (lambda: signal(7000, 40, dtype="f4"), {"n_components": 5}, "covariance_eigh", 1e-7),
         (lambda: signal(7000, 40), {"standardize": True}, "covariance_eigh", 0),
-        (lambda: with_spectrum(7000, 40, np.logspace(0, -3, 40)).astype("f4"), {}, "covariance_eigh", 0),
+        (
+            lambda: with_spectrum(7000, 40, np.logspace(0, -3, 40)).astype("f4"),
+            {},
+            "covariance_eigh",
+            0,
+        ),
         (lambda: with_spectrum(7000, 40, np.logspace(0, -8, 40)), {}, "tsqr", 0),
         (lambda: signal(7000, 40) * 1e160, {"n_components": 5}, "tsqr", 0),
     ],
@@ -72,7 +77,7 @@ def test_a_first_block_that_misleads_costs_a_read_and_no_accuracy(store, small_b
 
 
 def test_krylov_keeps_blocks_that_fit(store, reads):
-    pca = PCA(5, svd_solver="randomized").fit(store(signal(700, 300)))
+    pca = PCA(5, svd_solver="randomized").fit(store(signal(7000, 300)))
     assert pca.n_passes_ > 1
     assert set(reads.values()) == {1}
 
@@ -127,9 +132,9 @@ def test_a_chunk_larger_than_the_budget(tmp_path):
 
 
 def test_a_promise_that_no_route_can_keep_is_an_error():
-    x = signal(300, 3000) * 1e160
+    x = signal(1500, 1500) * 1e160
     with pytest.raises(AccuracyError, match="needs"):
-        PCA(2, memory_limit=1 + PCA(2, memory_limit="14MB").plan(x).peak_bytes).fit(x)
+        PCA(2, memory_limit="60MB").fit(x)
 
 
 def test_dask_settings_limit_the_lanes():
@@ -152,7 +157,8 @@ def test_a_limit_on_an_enclosing_cgroup_counts(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("text", "count"), [("1GB", 10**9), ("1.5 gb", 15 * 10**8), ("2GiB", 2**31), ("4g", 4 * 10**9), (1e6, 10**6)]
+    ("text", "count"),
+    [("1GB", 10**9), ("1.5 gb", 15 * 10**8), ("2GiB", 2**31), ("4g", 4 * 10**9), (1e6, 10**6)],
 )
 def test_sizes(text, count):
     assert parse_bytes(text) == count

@@ -24,7 +24,10 @@ TUNED = {
     "checksummed": {"compressors": [ZstdCodec(), Crc32cCodec()]},
     "big-endian": {"serializer": BytesCodec(endian="big")},
     "sharded": {"shards": (40, 12)},
-    "raw shards, index first": {"compressors": None, "shards": {"shape": (40, 12), "index_location": "start"}},
+    "raw shards, index first": {
+        "compressors": None,
+        "shards": {"shape": (40, 12), "index_location": "start"},
+    },
     "dotted keys": {"chunk_key_encoding": {"name": "default", "separator": "."}},
     "format 2": {"zarr_format": 2},
     "format 2, Fortran": {"zarr_format": 2, "order": "F", "compressors": numcodecs.LZ4()},

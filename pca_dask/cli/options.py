@@ -57,7 +57,13 @@ scaling = together(
     click.option("--standardize", is_flag=True, help="Scale features to unit variance."),
     click.option("--whiten", is_flag=True, help="Scale scores to unit variance."),
 )
-_SOLVERS = ["auto", "covariance_eigh", "tsqr", "gram", "randomized", "full", "arpack"]
+amnesic = click.option(
+    "--amnesic", default=0.0, help="With --solver ccipca: favour recent rows, at about 2 to 4."
+)
+checkpoint = click.option(
+    "--checkpoint", metavar="DIR", help="Keep the work so far here; the same command resumes."
+)
+_SOLVERS = ["auto", "covariance_eigh", "tsqr", "gram", "randomized", "full", "arpack", "ccipca"]
 fitting = together(
     components,
     scaling,
@@ -66,7 +72,7 @@ fitting = together(
         "svd_solver",
         type=click.Choice(_SOLVERS, case_sensitive=False),
         default="auto",
-        help="Where to start; any solver moves on if it cannot reach --tol.",
+        help="Where to start; any solver but ccipca moves on if it cannot reach --tol.",
     ),
     click.option("--tol", default=1e-6, show_default=True, help="Relative error of the variances."),
     click.option("--max-passes", type=int, help="Stop after this many reads, with a warning."),

@@ -13,6 +13,7 @@ _MOST_ROWS = 20
 
 def describe(saved: "SavedModel", outcome: Outcome, *, whole: bool = False) -> None:
     model = saved.model
+    error = float(model.error_estimate.max(initial=0))
     summary = {
         "estimator": saved.estimator,
         "n_samples": model.n_samples,
@@ -22,7 +23,7 @@ def describe(saved: "SavedModel", outcome: Outcome, *, whole: bool = False) -> N
         "whiten": model.whiten,
         "solver": model.solver,
         "n_passes": model.n_passes,
-        "error_estimate": float(model.error_estimate.max(initial=0)),
+        "error_estimate": None if math.isnan(error) else error,
         "explained_variance": [
             v if v < math.inf else None for v in model.explained_variance.tolist()
         ],
@@ -36,12 +37,13 @@ def describe(saved: "SavedModel", outcome: Outcome, *, whole: bool = False) -> N
 def _table(summary: dict[str, Any], *, whole: bool) -> str:
     ratios = summary["explained_variance_ratio"]
     passes = f"{summary['n_passes']} pass" + "es" * (summary["n_passes"] != 1)
+    error = summary["error_estimate"]
+    accuracy = "error not measured" if error is None else f"relative error about {error:.0e}"
     options = [name for name in ("standardize", "whiten") if summary[name]]
     lines = [
         f"{len(ratios):,} components of {summary['n_samples']:,} x {summary['n_features']:,} "
         f"explain {sum(ratios):.2%} of the variance",
-        f"{summary['solver']}, {passes}, relative error about {summary['error_estimate']:.0e}"
-        + "".join(f", {name}" for name in options),
+        f"{summary['solver']}, {passes}, {accuracy}" + "".join(f", {name}" for name in options),
         "",
         f"{'component':>9}  {'variance':>12}  {'share':>8}  {'cumulative':>10}",
     ]

@@ -1,6 +1,5 @@
 """Feeds: graph nodes that give a lane its blocks, read by the lane or taken from a Dask array."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -24,8 +23,12 @@ class Wave:
 
 
 class Feeder(Protocol):
-    def wave(self, schedule: Schedule, start: int, n_bands: int | None = None) -> Wave | None:
-        """The next bands, or None at the end. Without a count, as many as is cheapest."""
+    def bands(self, schedule: Schedule, start: int) -> Iterator[Any]: ...
+
+    def wave_size(self, schedule: Schedule) -> int | None:
+        """How many bands are best run together. None is all."""
+
+    def wave(self, axis: int, bands: list[Any], lanes: int) -> Wave: ...
 
 
 @dataclass(frozen=True)
@@ -53,14 +56,16 @@ class ReadingFeeder:
     def __init__(self, source: Source, executor: Executor) -> None:
         self._layout, self._source = source.layout, executor.share(source)
 
-    def wave(self, schedule: Schedule, start: int, n_bands: int | None = None) -> Wave | None:
+    def bands(self, schedule: Schedule, start: int) -> Iterator[slice]:
         axis, layout = schedule.axis, self._layout
-        remaining = schedule.bands(start, layout.shape[axis], layout.chunk_shape[axis])
-        bands = list(itertools.islice(remaining, n_bands or schedule.lanes * schedule.run))
-        if not bands:
-            return None
-        lanes = spans(len(bands), -(-len(bands) // schedule.lanes))
-        feeds = [Task(None, Reading, self._source, axis, bands[lane]) for lane in lanes]
+        return schedule.bands(start, layout.shape[axis], layout.chunk_shape[axis])
+
+    def wave_size(self, schedule: Schedule) -> int:
+        return schedule.lanes * schedule.run
+
+    def wave(self, axis: int, bands: list[slice], lanes: int) -> Wave:
+        runs = spans(len(bands), -(-len(bands) // lanes))
+        feeds = [Task(None, Reading, self._source, axis, bands[run]) for run in runs]
         return Wave(feeds, {}, bands[-1].stop)
 
 

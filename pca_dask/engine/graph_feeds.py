@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import dask
-from dask.optimization import cull
+from dask.core import get_dependencies
 from dask.task_spec import List, Task, TaskRef
 
 from pca_dask.blocks import ROWS, Block, Matrix
+from pca_dask.engine.executors import Graph
 from pca_dask.engine.feeds import Wave
 from pca_dask.engine.schedule import Schedule
 from pca_dask.readers.dask_array import as_matrix, joined
@@ -30,6 +31,17 @@ def _cut(block: Any, axis: int, part: slice) -> Matrix:
     return as_matrix(block)[(part, slice(None)) if axis == ROWS else (slice(None), part)].copy()
 
 
+def _subgraph(graph: Graph, keys: set[Any]) -> Graph:
+    """What the keys need. A key that is not in the graph is a future, and needs nothing."""
+    found, waiting = {}, list(keys)
+    while waiting:
+        key = waiting.pop()
+        if key not in found and key in graph:
+            found[key] = graph[key]
+            waiting += get_dependencies(graph, key)
+    return found
+
+
 class GraphFeeder:
     """Positions count rows or columns or, where their number is unknown, blocks."""
 
@@ -38,14 +50,12 @@ class GraphFeeder:
         self._graph, self._keys = dict(array.__dask_graph__()), array.__dask_keys__()
         self._chunks = array.chunks
 
-    def wave(self, schedule: Schedule, start: int, n_bands: int | None = None) -> Wave | None:
+    def wave_size(self, schedule: Schedule) -> int | None:
         """All bands if possible: each wave computes anew whatever the blocks have in common."""
-        if max(self._chunks[schedule.axis]) > schedule.step:  # or every part would be held at once
-            n_bands = n_bands or schedule.lanes
-        bands = list(itertools.islice(self._bands(schedule, start), n_bands))
-        return self._wave(schedule.axis, bands) if bands else None
+        cuts_blocks = max(self._chunks[schedule.axis]) > schedule.step
+        return schedule.lanes if cuts_blocks else None  # or every part would be held at once
 
-    def _bands(self, schedule: Schedule, start: int) -> Iterator[tuple[int, int, list[Any]]]:
+    def bands(self, schedule: Schedule, start: int) -> Iterator[tuple[int, int, list[Any]]]:
         """Each band's bounds, and its blocks as (index, the part of it that is wanted)."""
         sizes, step = self._chunks[schedule.axis], schedule.step
         if any(map(math.isnan, sizes)):
@@ -70,7 +80,7 @@ class GraphFeeder:
         if group:
             yield first, sum(sizes), group
 
-    def _wave(self, axis: int, bands: list[tuple[int, int, list[Any]]]) -> Wave:
+    def wave(self, axis: int, bands: list[tuple[int, int, list[Any]]], lanes: int) -> Wave:
         name, needed = f"pca-cut-{uuid.uuid4().hex}", set()
         cuts: dict[Any, Task] = {}
 
@@ -88,4 +98,4 @@ class GraphFeeder:
             grid = [[block(index, i, part) for i in range(width)] for index, part in group]
             rows = grid if axis == ROWS else zip(*grid, strict=True)
             feeds.append(Task(None, _band, List(*(List(*row) for row in rows)), axis, start))
-        return Wave(feeds, cull(self._graph, list(needed))[0] | cuts, bands[-1][1])
+        return Wave(feeds, _subgraph(self._graph, needed) | cuts, bands[-1][1])

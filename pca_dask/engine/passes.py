@@ -1,67 +1,23 @@
 """Run passes over a source. A lane folds a run of blocks into one summary; lanes are merged."""
 
-import math
-import uuid
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
-from dask.task_spec import List, Task, TaskRef
 
-from pca_dask.blocks import Block, Pass, Summary
-from pca_dask.engine.executors import Executor, Graph, Tick
+from pca_dask.blocks import Block, Fold, Pass, Summary
+from pca_dask.engine import graphs
+from pca_dask.engine.executors import Executor
 from pca_dask.engine.feeds import Reading, Wave, feeder_for
 from pca_dask.engine.progress import Meter
 from pca_dask.engine.schedule import Schedule
-from pca_dask.kernels.threads import blas_threads
-from pca_dask.kernels.tiles import spans
 from pca_dask.readers.source import Source
+from pca_dask.storage.checkpoint import Bookmark
 
 Result = TypeVar("Result")
 _SURVEYED_FEEDS = 4
-
-
-@dataclass(frozen=True)
-class _Terms:
-    """What every lane of a pass is told."""
-
-    tick: Tick
-    entry_bytes: float
-    blas_threads: int
-
-
-def _ticked(blocks: Iterable[Block], terms: _Terms) -> Iterator[Block]:
-    for block in blocks:
-        nbytes = int(math.prod(block.values.shape) * terms.entry_bytes)
-        yield block
-        del block  # before the next is read
-        terms.tick(nbytes)
-
-
-def _summarize(task: Pass[Summary], feed: Any, terms: _Terms) -> Summary | None:
-    if feed == []:  # a filter emptied this Dask block
-        return None
-    # Passes notice overflow and NaN in their sums, and say more than a warning would.
-    with blas_threads(terms.blas_threads), np.errstate(all="ignore"):
-        return task.summarize(_ticked(feed, terms))
-
-
-def _merge(task: Pass[Summary], a: Summary | None, b: Summary | None) -> Summary | None:
-    if a is None or b is None:
-        return b if a is None else a
-    with blas_threads(1), np.errstate(all="ignore"):
-        return task.merge(a, b)
-
-
-def _keep(feed: Any) -> list[Block]:
-    return feed.kept() if isinstance(feed, Reading) else feed
-
-
-def _look(function: Callable[[list[Block]], Result], feeds: list[list[Block]]) -> Result | None:
-    blocks = [block for feed in feeds for block in feed]
-    with np.errstate(all="ignore"):
-        return function(blocks) if blocks else None
 
 
 class Passes:
@@ -78,46 +34,92 @@ class Passes:
         self._hold_first(schedule, schedule.lanes)
         if not self._held:
             return None
-        key, feeds = f"pca-survey-{uuid.uuid4().hex}", self._held[0].feeds[:_SURVEYED_FEEDS]
-        look = Task(key, _look, self._executor.share(function), List(*feeds))
-        return self._executor.compute({key: look}, key, 1)  # type: ignore[no-any-return]
+        feeds = self._held[0].feeds[:_SURVEYED_FEEDS]
+        graph, key = graphs.look_graph(self._executor.share(function), feeds)
+        return self._executor.compute(graph, key, 1)  # type: ignore[no-any-return]
 
     def forget(self) -> None:
         """Let go of all but the first wave, before a route that has made no room for more."""
         del self._held[1:]
 
-    def run(self, task: Pass[Summary], schedule: Schedule, stage: str) -> Summary | None:
-        """The summary of the whole source, or None if it has no rows."""
-        layout = self._source.layout
-        meter = Meter(stage, None if layout.n_samples is None else int(layout.nbytes))
-        shared, total = self._executor.share(task), None
+    def run(
+        self, task: Pass[Summary], schedule: Schedule, stage: str, bookmark: Bookmark | None = None
+    ) -> Summary | None:
+        """The summary of the source, or None if it has no rows. A bookmark says where to start."""
+        layout, bookmark = self._source.layout, bookmark or Bookmark()
+        total, length = bookmark.take_summary(), layout.shape[schedule.axis]
+        if bookmark.finished:
+            self._held = self._held if schedule.kept_bands else []
+            return total  # type: ignore[no-any-return]
         name = type(getattr(task, "inner", task)).__name__.removesuffix("Pass").lower()
-        with self._executor.ticking(meter) as tick:
-            terms = _Terms(tick, layout.entry_bytes, schedule.blas_threads)
-            for wave in self._waves(schedule):
-                graph, key = self._graph(wave, shared, terms, name)
-                total = _merge(task, total, self._executor.compute(graph, key, schedule.lanes))
-                del wave, graph  # they may hold blocks
-        meter.finish()
-        return total
+        with self._metered(stage, schedule, bookmark.position / max(length, 1)) as terms:
+            if layout.in_memory and schedule.step >= length > 0 and not bookmark.position:
+                whole = Reading(self._source, schedule.axis, [slice(0, length)])
+                return graphs.summarize(task, whole, terms)  # too small to be worth a graph
+            shared = self._executor.share(task)
+            for wave in self._waves(schedule, bookmark):
+                graph, key = graphs.pass_graph(wave, shared, terms, name, self._processes)
+                part = self._executor.compute(graph, key, schedule.lanes)
+                total, end = graphs.merge(task, total, part), wave.end
+                del wave, graph, part  # they may hold blocks
+                bookmark.reached(end, total)
+        bookmark.finish(total)
+        return total  # type: ignore[no-any-return]
 
-    def _waves(self, schedule: Schedule) -> Iterator[Wave]:
+    def fold(
+        self,
+        task: Fold[Summary],
+        state: Summary,
+        schedule: Schedule,
+        stage: str,
+        bookmark: Bookmark,
+        seed: int | None,
+    ) -> Summary:
+        """Update a state with one band after another: in order or, given a seed, shuffled."""
+        bands, self._held = list(self._feeder.bands(schedule, 0)), []
+        if seed is not None:
+            bands = [bands[i] for i in np.random.default_rng(seed).permutation(len(bands))]
+        state = bookmark.take_summary() or state
+        if bookmark.finished:
+            return state
+        with self._metered(stage, schedule, bookmark.position / max(len(bands), 1)) as terms:
+            for first in range(bookmark.position, len(bands), schedule.run):
+                some = bands[first : first + schedule.run]
+                wave = self._feeder.wave(schedule.axis, some, len(some))
+                graph, key = graphs.fold_graph(wave, task, self._executor.share(state), terms)
+                state = self._executor.compute(graph, key, min(schedule.lanes, len(some)))
+                bookmark.reached(first + len(some), state)
+        bookmark.finish(state)
+        return state
+
+    @contextlib.contextmanager
+    def _metered(self, stage: str, schedule: Schedule, done: float) -> Iterator[graphs.Terms]:
+        layout = self._source.layout
+        total = None if layout.n_samples is None else int(layout.nbytes)
+        meter = Meter(stage, total, int(done * (total or 0)))
+        with self._executor.ticking(meter) as tick:
+            yield graphs.Terms(tick, layout.entry_bytes, schedule.blas_threads)
+        meter.finish()
+
+    def _waves(self, schedule: Schedule, bookmark: Bookmark) -> Iterator[Wave]:
         self._hold_first(schedule, min(schedule.lanes, schedule.kept_bands))
         more = schedule.kept_bands - schedule.lanes
         if len(self._held) == 1 and more > 0:
             self._hold_next(schedule, more)
-        start, waiting = self._held_end, list(self._held)
+        start, ends = bookmark.position, [0, *(wave.end for wave in self._held)]
+        waiting = self._held[ends.index(start) :] if start in ends else []
+        start = waiting[-1].end if waiting else start
         if not schedule.kept_bands:
             self._held = []
         while waiting:
             yield waiting.pop(0)
-        while wave := self._feeder.wave(schedule, start):
-            start = wave.end
-            yield wave
-
-    @property
-    def _held_end(self) -> int:
-        return self._held[-1].end if self._held else 0
+        size = self._feeder.wave_size(schedule)
+        if bookmark.is_saved:  # short waves, so that little is lost
+            short = schedule.lanes * max(1, schedule.run // 3)
+            size = min(size or short, short)
+        bands = self._feeder.bands(schedule, start)
+        while some := list(itertools.islice(bands, size)):
+            yield self._feeder.wave(schedule.axis, some, schedule.lanes)
 
     def _hold_first(self, schedule: Schedule, n_bands: int) -> None:
         if self._held_axis != schedule.axis:
@@ -126,33 +128,9 @@ class Passes:
             self._hold_next(schedule, n_bands)
 
     def _hold_next(self, schedule: Schedule, n_bands: int) -> None:
-        if wave := self._feeder.wave(schedule, self._held_end, n_bands):
-            name = f"pca-read-{uuid.uuid4().hex}"
-            tasks = {(name, i): Task((name, i), _keep, feed) for i, feed in enumerate(wave.feeds)}
-            handles = self._executor.persist(wave.graph | tasks, list(tasks), schedule.lanes)
+        start = self._held[-1].end if self._held else 0
+        bands: list[Any] = list(itertools.islice(self._feeder.bands(schedule, start), n_bands))
+        if bands:
+            wave = self._feeder.wave(schedule.axis, bands, schedule.lanes)
+            handles = self._executor.persist(*graphs.read_graph(wave), schedule.lanes)
             self._held.append(Wave(handles, {}, wave.end))
-
-    def _graph(self, wave: Wave, task: Any, terms: _Terms, label: str) -> tuple[Graph, Any]:
-        """Summaries are merged in chains, one a process: a tree would hold many at once."""
-        token, graph = uuid.uuid4().hex, dict(wave.graph)
-
-        def add(name: str, function: Any, *arguments: Any) -> Any:
-            key = f"pca-{name}-{token}", len(graph)
-            graph[key] = Task(key, function, TaskRef(task_key), *arguments)
-            return key
-
-        def chain(keys: list[Any]) -> Any:
-            total, *rest = keys
-            for key in rest:
-                total = add("merge", _merge, TaskRef(total), TaskRef(key))
-            return total
-
-        task_key = f"pca-pass-{token}"
-        graph[task_key] = Task(task_key, _same, task)
-        lanes = [add(label, _summarize, feed, terms) for feed in wave.feeds]
-        groups = spans(len(lanes), -(-len(lanes) // self._processes))
-        return graph, chain([chain(lanes[group]) for group in groups])
-
-
-def _same(value: Result) -> Result:
-    return value

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Progress:
-    """One report. Every stage starts at 0 bytes and, if it succeeds, ends with `finished`."""
+    """One report. A stage that succeeds ends with `finished`."""
 
     stage: str
     done_bytes: int
@@ -33,9 +33,9 @@ def listening(listener: Listener) -> Iterator[None]:
 class Meter:
     """Adds up what the lanes have read, and reports it one call at a time."""
 
-    def __init__(self, stage: str, total_bytes: int | None) -> None:
+    def __init__(self, stage: str, total_bytes: int | None, done_bytes: int = 0) -> None:
         self._listener, self._lock = _listener.get(), threading.Lock()
-        self._stage, self._total, self._done = stage, total_bytes, 0
+        self._stage, self._total, self._done = stage, total_bytes, done_bytes
         self.add(0)
 
     @property

@@ -22,7 +22,9 @@ class ProgressBar:
 
     def _new_bar(self, progress: Progress) -> Any:
         style = {"unit": "B", "unit_scale": True, "dynamic_ncols": True, "leave": self._keep}
-        return tqdm(desc=progress.stage, total=progress.total_bytes, **style)
+        return tqdm(
+            desc=progress.stage, total=progress.total_bytes, initial=progress.done_bytes, **style
+        )
 
     def close(self) -> None:
         if self._bar is not None:

@@ -18,11 +18,12 @@ class Schedule:
     lanes: int  # tasks at once, over all processes
     run: int  # bands that a lane reads in one wave
     blas_threads: int = 1
+    regular: bool = False  # whether bands start at multiples of `step`, whatever the chunks
     kept_bands: int = 0  # the first ones, which stay in memory for later passes
 
     def bands(self, start: int, length: int, chunk: int) -> Iterator[slice]:
         """No band straddles a chunk boundary unless it holds whole chunks."""
-        if self.step >= chunk:
+        if self.step >= chunk or self.regular:
             starts = range(start, length, self.step)
             return (slice(first, min(first + self.step, length)) for first in starts)
         return (

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from pca_dask.blocks import Block
@@ -11,8 +12,10 @@ from pca_dask.engine.schedule import Schedule
 from pca_dask.errors import StorageError
 from pca_dask.kernels.tiles import dense
 from pca_dask.readers.source import Source
+from pca_dask.readers.zarr_array import CheckedArray
 from pca_dask.readers.zarr_census import stored_shape, take_census
 from pca_dask.storage.arrays import create_array, unreadable_until_done
+from pca_dask.storage.checkpoint import Bookmark
 from pca_dask.storage.destination import Destination
 from pca_dask.storage.marks import mark
 from pca_dask.storage.staging import staged
@@ -46,12 +49,37 @@ def write(
     **geometry: Any,
 ) -> None:
     """`geometry` is Zarr's shape, chunks and shards. The schedule's bands must hold whole ones."""
-    dtype = source.layout.dtype.newbyteorder("=")
-    with staged(destination) as folder:
+    dtype, passes = source.layout.dtype.newbyteorder("="), Passes(source, executor)
+    stamp = None if source.layout.in_memory else source.fingerprint()
+    with staged(destination, stamp and f"{stamp}{dtype}{geometry}") as folder:
+        _remove_strays(folder)
         array = create_array(folder, dtype=dtype, attributes=mark("array"), **geometry)
+        written = _sound_rows(array) if (folder / "c").exists() else 0
+        start = Bookmark(written // schedule.step * schedule.step)
         with unreadable_until_done(folder):
             if array.size:
-                Passes(source, executor).run(
-                    WritePass(array), schedule, f"write {destination.path.name}"
-                )
+                stage = f"write {destination.path.name}"
+                passes.run(WritePass(array), schedule, stage, start)
                 take_census(array, str(folder), fill_absent=False)
+
+
+def _remove_strays(folder: Path) -> None:
+    """A killed write leaves chunks, and perhaps metadata and the start of one more chunk."""
+    for path in list(folder.rglob("*")):
+        if path.is_file() and not (path.name.isdigit() and path.stat().st_size):
+            path.unlink()
+
+
+def _sound_rows(array: Any) -> int:
+    """How many leading rows an earlier run has written, by reading them against their checksums."""
+    checked, step = CheckedArray(array, fill_absent=True), stored_shape(array)[0]
+    read, present = checked.reader(), checked.census.present
+    for band, start in enumerate(range(0, array.shape[0], step)):
+        rows = slice(start, min(start + step, array.shape[0]))
+        if present is not None and not present[band].all():
+            return start
+        try:
+            read((rows, *(slice(0, size) for size in array.shape[1:])))
+        except StorageError:
+            return start
+    return int(array.shape[0])

@@ -1,10 +1,13 @@
-"""Read the arguments that are accepted for the sake of scikit-learn and dask-ml programs."""
+"""Turn an estimator's arguments, the peers' names for them included, into settings."""
 
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
 
-from pca_dask.settings import check_count
+from pca_dask.settings import Settings, check_count
+
+_FLOORS = {"iterated_power": "min_passes", "n_iter": "min_passes", "n_oversamples": "min_spare"}
 
 
 def seed_from(random_state: Any) -> int:
@@ -16,9 +19,15 @@ def seed_from(random_state: Any) -> int:
     return int(random_state or 0)
 
 
-def extra_work(name: str, iterations: Any, n_oversamples: Any) -> dict[str, Any]:
-    """They set a floor under Krylov's passes and spare vectors, never a ceiling."""
-    iterations = 0 if isinstance(iterations, str) and iterations == "auto" else iterations
-    check_count(name, iterations, least=0)
-    check_count("n_oversamples", n_oversamples, least=0)
-    return {"min_passes": int(iterations), "min_spare": int(n_oversamples)}
+def settings_from(arguments: dict[str, Any]) -> Settings:
+    chosen = {
+        field.name: arguments[field.name] for field in fields(Settings) if field.name in arguments
+    }
+    if "algorithm" in arguments:
+        chosen["svd_solver"] = arguments["algorithm"]
+    # These set a floor under Krylov's passes and spare vectors, never a ceiling.
+    for theirs, ours in _FLOORS.items():
+        if (value := arguments.get(theirs, "auto")) != "auto":
+            check_count(theirs, value, least=0)
+            chosen[ours] = int(value)
+    return Settings(**chosen, seed=seed_from(arguments["random_state"]))

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from pca_dask.blocks import Array
+from pca_dask.estimators.arguments import settings_from
 from pca_dask.model import Model
 from pca_dask.settings import Settings
 from pca_dask.storage.destination import check_destination
@@ -32,6 +33,8 @@ class Fitted(BaseEstimator):
     _model: Model
     _fitted_settings: Settings
     memory_limit: str | float | None
+    checkpoint: Any
+    checkpoint_key: str | None
 
     components_ = fitted(lambda model: model.components)
     singular_values_ = fitted(lambda model: model.singular_values)
@@ -57,10 +60,16 @@ class Fitted(BaseEstimator):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _fitted_model(self) -> Model:
+    def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def _fitted_model(self) -> Model:
+        self._require_fitted()
         return self._model
+
+    def _settings(self) -> Settings:
+        return settings_from(vars(self))
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The names of the score columns: "pca0", "pca1" and so on."""
@@ -90,5 +99,8 @@ class Fitted(BaseEstimator):
         known["memory_limit"] = None  # it described the machine that did the fit
         names = inspect.signature(cls).parameters
         estimator = cls(**{name: known[name] for name in names if name in known})
-        estimator._model, estimator._fitted_settings = saved.model, saved.settings
+        estimator._restore(saved)
         return estimator
+
+    def _restore(self, saved: SavedModel) -> None:
+        self._model, self._fitted_settings = saved.model, saved.settings

@@ -4,10 +4,8 @@ from typing import Any
 
 from pca_dask import projection
 from pca_dask.blocks import Array
-from pca_dask.estimators.arguments import extra_work, seed_from
 from pca_dask.estimators.base import fitted
 from pca_dask.estimators.solved import Solved
-from pca_dask.settings import Settings
 
 
 class PCA(Solved):
@@ -34,6 +32,10 @@ class PCA(Solved):
         What to do with NaN. Features that are NaN in every row are always left out.
     feature_weights : array, optional
         Multiplies each feature after centring and standardising.
+    checkpoint : path, optional
+        A folder for the work so far. After a crash the same call resumes; success removes it.
+    checkpoint_key : str, optional
+        Your own name for this version of the data. A checkpoint needs it for a Dask array.
     random_state : int or generator, optional
         Seeds Krylov's start. None is a fixed seed.
     copy, iterated_power, n_oversamples, power_iteration_normalizer
@@ -67,6 +69,8 @@ class PCA(Solved):
         memory_limit: str | float | None = None,
         missing: str = "error",
         feature_weights: Any = None,
+        checkpoint: Any = None,
+        checkpoint_key: str | None = None,
         random_state: Any = None,
         copy: bool = True,
         iterated_power: int | str = "auto",
@@ -82,26 +86,13 @@ class PCA(Solved):
         self.memory_limit = memory_limit
         self.missing = missing
         self.feature_weights = feature_weights
+        self.checkpoint = checkpoint
+        self.checkpoint_key = checkpoint_key
         self.random_state = random_state
         self.copy = copy
         self.iterated_power = iterated_power
         self.n_oversamples = n_oversamples
         self.power_iteration_normalizer = power_iteration_normalizer
-
-    def _settings(self) -> Settings:
-        return Settings(
-            self.n_components,
-            self.svd_solver,
-            standardize=self.standardize,
-            whiten=self.whiten,
-            tol=self.tol,
-            max_passes=self.max_passes,
-            memory_limit=self.memory_limit,
-            missing=self.missing,
-            feature_weights=self.feature_weights,
-            seed=seed_from(self.random_state),
-            **extra_work("iterated_power", self.iterated_power, self.n_oversamples),
-        )
 
     def score_samples(self, X: Any) -> Any:
         """Each row's log-likelihood under probabilistic PCA. Lazy unless X is in memory."""

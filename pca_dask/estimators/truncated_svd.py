@@ -1,8 +1,8 @@
 """TruncatedSVD."""
 
+from dataclasses import replace
 from typing import Any
 
-from pca_dask.estimators.arguments import extra_work, seed_from
 from pca_dask.estimators.solved import Solved
 from pca_dask.settings import Settings, check_count
 
@@ -28,6 +28,8 @@ class TruncatedSVD(Solved):
         memory_limit: str | float | None = None,
         missing: str = "error",
         feature_weights: Any = None,
+        checkpoint: Any = None,
+        checkpoint_key: str | None = None,
         random_state: Any = None,
         n_iter: int | str = "auto",
         n_oversamples: int = 10,
@@ -41,6 +43,8 @@ class TruncatedSVD(Solved):
         self.memory_limit = memory_limit
         self.missing = missing
         self.feature_weights = feature_weights
+        self.checkpoint = checkpoint
+        self.checkpoint_key = checkpoint_key
         self.random_state = random_state
         self.n_iter = n_iter
         self.n_oversamples = n_oversamples
@@ -49,15 +53,4 @@ class TruncatedSVD(Solved):
 
     def _settings(self) -> Settings:
         check_count("n_components", self.n_components)
-        return Settings(
-            self.n_components,
-            self.algorithm,
-            center=False,
-            tol=self.tol,
-            max_passes=self.max_passes,
-            memory_limit=self.memory_limit,
-            missing=self.missing,
-            feature_weights=self.feature_weights,
-            seed=seed_from(self.random_state),
-            **extra_work("n_iter", self.n_iter, self.n_oversamples),
-        )
+        return replace(super()._settings(), center=False)

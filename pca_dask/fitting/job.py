@@ -1,16 +1,19 @@
 """One fit's hold on its input: where it runs, how blocks are prepared, what has been read."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, TypeVar, get_type_hints
 
 import numpy as np
 
-from pca_dask.blocks import Block, Layout, Pass, Summary
+from pca_dask.blocks import Block, Fold, Layout, Pass, Summary
 from pca_dask.engine.executors import current_executor
 from pca_dask.engine.passes import Passes
 from pca_dask.engine.schedule import Schedule
 from pca_dask.errors import DataError, NonFiniteError
+from pca_dask.fitting.intake import Intake
 from pca_dask.fitting.preparation import (
     ObservedMeanPass,
     Preparation,
@@ -18,17 +21,36 @@ from pca_dask.fitting.preparation import (
     PreparedPass,
     has_values,
 )
+from pca_dask.fitting.resuming import as_before, identity
 from pca_dask.fitting.weights import check_feature_weights, check_sample_weights
 from pca_dask.planning.lanes import best_lanes, require_fit
 from pca_dask.readers.source import Source
 from pca_dask.settings import Settings
 from pca_dask.solvers.base import ENTRY_SECONDS, Sweep
+from pca_dask.storage.checkpoint import Bookmark, Checkpoint
 
 Result = TypeVar("Result")
 
 
+@dataclass(frozen=True)
+class _PreparedFold:
+    inner: Fold[Any]
+    preparation: Preparation
+
+    def advance(self, state: Any, blocks: Iterable[Block]) -> Any:
+        rest = SimpleNamespace(summarize=partial(self.inner.advance, state))
+        return PreparedPass(rest, self.preparation).summarize(blocks)  # type: ignore[arg-type]
+
+
 class Job:
-    def __init__(self, source: Source, settings: Settings, sample_weight: Any = None) -> None:
+    def __init__(
+        self,
+        source: Source,
+        settings: Settings,
+        sample_weight: Any = None,
+        checkpoint: Checkpoint | None = None,
+        owner: str = "PCA",
+    ) -> None:
         if settings.feature_weights is not None:
             weights = check_feature_weights(settings.feature_weights, source.features.shape)
             settings = replace(settings, feature_weights=weights)
@@ -39,6 +61,10 @@ class Job:
         self.preparation = Preparation(self.weights.values if self.weights else None)
         self._executor = current_executor(in_memory=source.layout.in_memory)
         self.resources = self._executor.resources(settings.memory_limit)
+        self._checkpoint = checkpoint
+        if checkpoint:
+            checkpoint.begin(identity(checkpoint, source, settings, self.weights, owner))
+            self.resources = as_before(checkpoint, self.resources, settings)
         if self.weights:
             spare = max(self.resources.memory - 3 * self.weights.values.nbytes, 1)
             self.resources = replace(self.resources, memory=spare)
@@ -65,11 +91,41 @@ class Job:
 
     def run(self, task: Pass[Summary], schedule: Schedule, name: str) -> Summary:
         stage = f"pass {self.n_passes + 1} ({name})"
-        summary = self.passes.run(PreparedPass(task, self.preparation), schedule, stage)
+        prepared, bookmark = (
+            PreparedPass(task, self.preparation),
+            self._bookmark(task, schedule.axis),
+        )
+        summary = self.passes.run(prepared, schedule, stage, bookmark)
         if summary is None:
             raise DataError("The input has 0 sample(s), and a variance needs at least 2 rows.")
         self.n_passes += 1
         return summary  # type: ignore[no-any-return]
+
+    def fold(
+        self, task: Fold[Summary], state: Summary, schedule: Schedule, name: str, seed: int | None
+    ) -> Summary:
+        self.n_passes += 1
+        stage, prepared = f"pass {self.n_passes} ({name})", _PreparedFold(task, self.preparation)
+        bookmark = self._bookmark(task, (state, schedule.step, seed))
+        return self.passes.fold(prepared, state, schedule, stage, bookmark, seed)
+
+    def _bookmark(self, task: Any, details: Any) -> Bookmark:
+        if self._checkpoint is None:
+            return Bookmark()
+        inner = getattr(task, "inner", task)
+        kind = get_type_hints(getattr(inner, "summarize", None) or inner.advance)["return"]
+        gaps = self.preparation.present, self.preparation.fill
+        return self._checkpoint.bookmark((type(inner).__name__, task, details, gaps), kind)
+
+    def intake(self, n_rows: int) -> Intake:
+        n_samples, weight, dof = n_rows, float(n_rows), n_rows - 1.0
+        if self.weights:
+            n_samples, dof = self.weights.n_samples, self.weights.dof
+            weight = float(self.weights.values.sum() * self.weights.unit)
+        present = self.preparation.present
+        present = None if present is None or present.all() else present
+        features, dtype = self.source.features, self.source.layout.dtype.name
+        return Intake(features, dtype, present, n_samples, weight, dof, self.n_passes)
 
     def past_gaps(self, work: Callable[[], Result]) -> Result:
         """Do the work, and again if a gap turns up that the settings allow for.

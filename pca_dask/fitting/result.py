@@ -5,23 +5,25 @@ from typing import Any
 import numpy as np
 
 from pca_dask.blocks import Array
-from pca_dask.fitting.job import Job
+from pca_dask.fitting.intake import Intake
+from pca_dask.fitting.preparation import Preparation
 from pca_dask.model import Model
+from pca_dask.settings import Settings
 from pca_dask.solvers.base import Solution, against_first
 
 _NULL_RATIO = 1e9  # errors are relative to no less than this far below the first singular value
 
 
-def build_model(job: Job, solution: Solution, solver: str) -> Model:
-    settings, layout, moments = job.settings, job.source.layout, solution.moments
-    restored, weights = job.preparation.restored, job.weights
-    n_samples = weights.n_samples if weights else round(moments.weight)
-    unit = np.sqrt(weights.unit) if weights else 1.0
-    dof = weights.dof if weights else n_samples - 1.0
-    if not settings.center:  # scikit-learn's TruncatedSVD divides by n
-        dof = moments.weight * unit**2
+def build_model(
+    settings: Settings, intake: Intake, solution: Solution, solver: str, unit: float = 1.0
+) -> Model:
+    """`unit` is the square root of the weight that the solver counted as 1."""
+    moments, dtype = solution.moments, np.dtype(intake.dtype)
+    restored = Preparation(present=intake.present).restored
+    # scikit-learn's TruncatedSVD divides by n. One row so far has no spread, and no freedom.
+    dof = (intake.dof or 1.0) if settings.center else intake.weight
     ratios = against_first(solution.singular_values)
-    components = _signed(solution.components, _stored_type(layout.dtype, ratios, settings.tol))
+    components = _signed(solution.components, _stored_type(dtype, ratios, settings.tol))
     return Model(
         components=restored(components, 0),
         singular_values=solution.singular_values * unit,
@@ -32,15 +34,15 @@ def build_model(job: Job, solution: Solution, solver: str) -> Model:
         scale=restored(moments.scale if settings.standardize else np.ones_like(moments.mean), 1),
         feature_weights=settings.feature_weights,
         rest_norm=float(solution.rest_norm * unit),
-        n_samples=n_samples,
+        n_samples=intake.n_samples,
         dof=float(dof),
         centered=settings.center,
         whiten=bool(settings.whiten),
         fills_gaps=settings.missing == "mean",
-        input_eps=float(np.finfo(layout.dtype if layout.dtype.kind == "f" else float).eps),
+        input_eps=float(np.finfo(dtype if dtype.kind == "f" else float).eps),
         solver=solver,
-        n_passes=job.n_passes,
-        features=job.source.features,
+        n_passes=intake.n_passes,
+        features=intake.features,
     )
 
 

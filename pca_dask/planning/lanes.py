@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pca_dask.blocks import Layout
 from pca_dask.engine.schedule import Resources, Schedule
@@ -13,6 +13,7 @@ from pca_dask.solvers.base import Sweep
 _BAND_BYTES = 8e6  # small chunks are read together up to this
 _GRAPH_BAND_BYTES = 32e6  # more, where every band is a task with a summary of its own
 _WAVE_SECONDS = 5.0
+_FRESH_PAGE_RATE = 1.5e9  # bytes a second
 _BAND_SECONDS, _LANE_SECONDS = 3e-4, 1.5e-3
 
 
@@ -46,9 +47,10 @@ def best_lanes(
                 if choices[-1].peak_bytes <= resources.memory and choices[-1].rereads == 1:
                     break
     fitting = [choice for choice in choices if choice.peak_bytes <= resources.memory]
-    if fitting:
-        return min(fitting, key=lambda choice: choice.seconds)
-    return min(choices, key=lambda choice: choice.peak_bytes)
+    if not fitting:
+        return min(choices, key=lambda choice: choice.peak_bytes)
+    best = min(fitting, key=lambda choice: choice.seconds + choice.peak_bytes / _FRESH_PAGE_RATE)
+    return replace(best, schedule=replace(best.schedule, regular=True)) if unit else best
 
 
 def require_fit(lanes: Lanes, resources: Resources, job: str) -> Schedule:
@@ -110,6 +112,7 @@ def _price(
 
     band = min(step, length)
     reading = lanes * (layout.reader_bytes(axis, band) + sweep.lane_bytes)
+    reading += lanes * sweep.band_copies * layout.band_bytes(axis, band)
     # A running total, and on a Dask array summaries that wait for their turn to be merged.
     waiting = lanes + 2 if layout.has_graph else 1 + (lanes > 2)
     merging = (lanes + 2) * sweep.summary_bytes if bands > 1 else 0

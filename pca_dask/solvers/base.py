@@ -116,6 +116,7 @@ class Sweep:
     good_step: int = 1  # bands with fewer rows or columns spend their time on overhead
     axes: tuple[int, ...] = (ROWS,)  # whether the bands may be of rows or of columns
     repeats: int = 1
+    band_copies: float = 0  # scratch that grows with the band
 
 
 @dataclass(frozen=True)

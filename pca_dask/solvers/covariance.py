@@ -110,10 +110,14 @@ class ScatterPass:
         return Scatter(centre, matrix, a.slip + b.slip, a.varies | b.varies | (between != 0))
 
 
+def has_underflowed(scatter: Scatter, precision: Precision) -> bool:
+    mean_squares = scatter.matrix.diagonal() / (scatter.centre.weight or 1)
+    return bool((scatter.varies & spectrum.underflowed(mean_squares, precision)).any())
+
+
 def decompose(scatter: Scatter, goal: Goal, precision: Precision) -> Solution:
     moments = scatter.moments
-    mean_squares = scatter.matrix.diagonal() / (moments.weight or 1)
-    if (scatter.varies & spectrum.underflowed(mean_squares, precision)).any():
+    if has_underflowed(scatter, precision):
         raise OutOfRangeError
     gain = goal.gain(moments)
     matrix = scatter.matrix * gain

@@ -6,6 +6,7 @@ and it hands over to them.
 """
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -66,14 +67,15 @@ class Krylov:
             good_step = 100
         else:
             seconds = n * d * density * size / 8 * (4 * b / _SPARSE_FLOPS + 10 * ENTRY_SECONDS)
-            rows = min(n, tiling.SPARSE_TILE_ROWS)
-            scratch = vector_bytes + rows * b * size + int(min(rows * d * density * 20, 64e6))
+            rows = min(n, tiling.SPARSE_TILE_ROWS, max(int(2e6 / (d * density)), int(8 / density)))
+            scratch = vector_bytes + rows * b * size
             good_step = min(int(8 / density), tiling.SPARSE_TILE_ROWS)
         flushes = size == 4 and n > tiling.FLOAT32_ROWS
         passes = goal.krylov_passes * (3 if precision is Precision.FULL else 1)
         lane_bytes = vector_bytes + 8 * b * d * flushes + scratch + 16 * d
         summary_bytes = 8 * b * d if flushes else vector_bytes
         sweep = Sweep(seconds, lane_bytes, summary_bytes, good_step, repeats=passes)
+        sweep = sweep if density is None else replace(sweep, band_copies=1.5)
         rows = _LEAST_BLOCKS * b + goal.rank * (precision is Precision.FULL)
         basis = size * min(rows, d + b) * d + 64 * rows**2 + 100 * d
         algebra = vector_bytes * (3 * b / PRODUCT_FLOPS + 2 * ENTRY_SECONDS) + (3 * b) ** 3 / 4e9

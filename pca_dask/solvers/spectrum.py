@@ -17,7 +17,7 @@ def _wants_few(count: int | None, size: int) -> bool:
 def eigen_cost(goal: Goal, size: int) -> tuple[float, float]:
     """Seconds and bytes to decompose a symmetric matrix, beyond the matrix."""
     if _wants_few(goal.settings.count, size):
-        return size**3 / 25e9 + size**2 * 2e-8, 8 * size * (2 * goal.rank + 64)
+        return size**3 / 45e9 + size**2 * 2e-8, 8 * size * (2 * goal.rank + 64)
     return size**3 / 10e9 + size**2 * 5e-8, 16 * size**2
 
 

@@ -46,9 +46,9 @@ def _sample(blocks: list[Block], n_rows: int) -> Block:
     heights = np.cumsum([block.values.shape[0] for block in blocks])
     blocks = blocks[: np.searchsorted(heights, n_rows) + 1]
     share = -(-n_rows // len(blocks))
-    parts = [_part(b, slice(0, None, -(-b.values.shape[0] // share))) for b in blocks]
+    parts = [b.part(slice(0, None, -(-b.values.shape[0] // share))) for b in blocks]
     if len(parts) == 1:
-        return parts[0]
+        return replace(parts[0], column=0)
     stack = sparse.vstack if is_sparse(parts[0].values) else np.vstack
     weights = None if parts[0].weights is None else np.concatenate([p.weights for p in parts])
     return Block(stack([part.values for part in parts]), weights=weights)
@@ -90,11 +90,6 @@ def _forecast(sample: Block, goal: Goal, wants_start: bool) -> Forecast:
     return Forecast(precision, rank, start)
 
 
-def _part(block: Block, rows: slice) -> Block:
-    weights = None if block.weights is None else block.weights[rows]
-    return Block(block.values[rows], weights=weights)
-
-
 def _decompose(
     sample: Block, goal: Goal, precision: Precision, wants_start: bool
 ) -> tuple[Solution, float | None]:
@@ -126,7 +121,7 @@ def _decompose(
         rest = spectrum.rest_by_difference(small, moments, values, precision)[0]
         return Solution(moments, values, guesses, values, rest, np.zeros_like(values)), None
     task = covariance.ScatterPass(d, precision)
-    a, b = (task.summarize([_part(sample, slice(half, None, 2))]) for half in (0, 1))
+    a, b = (task.summarize([sample.part(slice(half, None, 2))]) for half in (0, 1))
     shrink = np.sqrt(rows * d / np.prod(goal.layout.shape, dtype=float)) + _shared_part(
         a.slip, b.slip
     )

@@ -10,9 +10,9 @@ from typing import Any
 
 from pca_dask.errors import StorageError
 from pca_dask.storage.locations import is_url, local_path
-from pca_dask.storage.marks import MARK, kind_of
+from pca_dask.storage.marks import FOLDER_MARK, MARK, kind_of
 
-_ARRAY_FILE = re.compile(r"zarr\.json|c(/\d+)*")
+ARRAY_FILE = re.compile(r"zarr\.json|c(/\d+)*")
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,11 @@ class Destination:
     path: Path
     kind: str
     overwrite: bool
+    keeps_partial: bool = False  # after an error or Ctrl-C, for the same call to go on with
+
+    @property
+    def working_folder(self) -> Path:
+        return self.path.with_name(self.path.name + ".partial")
 
     def check_existing(self) -> None:
         """What is there may be replaced only if we wrote all of it, as the same kind of output."""
@@ -65,10 +70,20 @@ def check_destination(
             raise StorageError(f"{path} is inside the Zarr store {parent}. Choose another path.")
     destination = Destination(path, kind, overwrite)
     destination.check_existing()
+    check_claimable(destination.working_folder, f"writing {path.name}")
     folder = next(parent for parent in path.parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
         raise PermissionError(f"Cannot write {path}: {folder} is not a writable folder.")
     return destination
+
+
+def check_claimable(folder: Path, purpose: str) -> None:
+    is_file = folder.exists() and not folder.is_dir()
+    if is_file or (any(folder.glob("*")) and not (folder / FOLDER_MARK).exists()):
+        raise FileExistsError(
+            f"{folder} is needed for {purpose}, but pca_dask did not write it. "
+            "Move it, or choose another path."
+        )
 
 
 def check_apart(path: Path, other: str | os.PathLike[str], role: str) -> None:
@@ -93,6 +108,6 @@ def _first_foreign_file(root: Path, members: list[str] | None) -> str | None:
         for name in names:
             relative = (Path(folder) / name).relative_to(root).as_posix()
             member, _, rest = relative.partition("/")
-            if not _ARRAY_FILE.fullmatch(rest if member in (members or ()) else relative):
+            if not ARRAY_FILE.fullmatch(rest if member in (members or ()) else relative):
                 return relative
     return None

@@ -6,6 +6,7 @@ from typing import Any
 from pca_dask.version import __version__
 
 MARK = "pca_dask"
+FOLDER_MARK = "written-by-pca-dask"  # an empty file, in a working folder that is not a store
 
 
 def mark(kind: str, **details: Any) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Saved models: a Zarr group of plain arrays and JSON. docs/model-format.md describes it."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,9 @@ class SavedModel:
     estimator: str
     settings: Settings
     model: Model
+    # What a streaming model needs to go on learning. It can be large, so loading gives a
+    # function that reads it, given its class.
+    state: Any = None
 
 
 def save_model(saved: SavedModel, destination: Destination) -> None:
@@ -62,7 +66,9 @@ def load_model(location: str, storage_options: dict[str, Any] | None = None) -> 
             f"format {FORMAT_VERSION}. Upgrade pca_dask."
         )
     try:
-        return rebuild(SavedModel, details["record"], lambda name: _read_array(group[name]))
+        record, read = details["record"], lambda name: _read_array(group[name])
+        state = record["state"] and partial(rebuild, value=record["state"], read_array=read)
+        return replace(rebuild(SavedModel, record | {"state": None}, read), state=state)
     except (KeyError, TypeError, ValueError) as error:
         raise StorageError(f"The model {where} is damaged: {error!r}.") from error
 

@@ -1,12 +1,15 @@
 """One serialiser for models and summaries: dataclasses to JSON values and named arrays."""
 
 import dataclasses
+import hashlib
+import json
 import math
 import types
 import typing
 from collections.abc import Callable
 from typing import Any
 
+import google_crc32c
 import numpy as np
 
 from pca_dask.blocks import Array
@@ -30,6 +33,17 @@ def flatten(record: Any, arrays: dict[str, Array], name: str = "") -> Any:
     if isinstance(record, float) and not math.isfinite(record):
         return {"float": str(record)}  # JSON has no such numbers
     return record
+
+
+def digest(record: Any) -> str:
+    """A hash of every value in a record."""
+    arrays: dict[str, Array] = {}
+    hasher = hashlib.sha256(json.dumps(flatten(record, arrays), default=str).encode())
+    for array in arrays.values():
+        # A checksum is ten times faster than a hash, and there is no adversary to fool it.
+        checksum = google_crc32c.value(np.ascontiguousarray(array).reshape(-1).view(np.uint8))
+        hasher.update(f"{array.shape}{array.dtype}{checksum}".encode())
+    return hasher.hexdigest()
 
 
 def rebuild(kind: Any, value: Any, read_array: Callable[[str], Array]) -> Any:

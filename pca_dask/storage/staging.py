@@ -11,23 +11,18 @@ from pathlib import Path
 import filelock
 
 from pca_dask.errors import StorageError
-from pca_dask.storage.destination import Destination
+from pca_dask.storage.destination import Destination, check_claimable
+from pca_dask.storage.marks import FOLDER_MARK
 
-_MARKER = "written-by-pca-dask"
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
 @contextlib.contextmanager
 def claimed(folder: Path, purpose: str) -> Iterator[None]:
     """Hold a working folder against other runs. One that is not ours is left alone."""
-    is_file = folder.exists() and not folder.is_dir()
-    if is_file or (any(folder.glob("*")) and not (folder / _MARKER).exists()):
-        raise FileExistsError(
-            f"{folder} is needed for {purpose}, but pca_dask did not write it. "
-            "Move it, or choose another path."
-        )
+    check_claimable(folder, purpose)
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / _MARKER).touch()
+    (folder / FOLDER_MARK).touch()
     lock = filelock.FileLock(folder / "lock", blocking=False)
     try:
         lock.acquire()
@@ -36,35 +31,42 @@ def claimed(folder: Path, purpose: str) -> Iterator[None]:
     try:
         yield
     finally:
-        done = {entry.name for entry in folder.iterdir()} <= {_MARKER, "lock"}
+        done = {entry.name for entry in folder.iterdir()} <= {FOLDER_MARK, "lock"}
         lock.release()
         if done:
             shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextlib.contextmanager
-def staged(destination: Destination) -> Iterator[Path]:
-    """Yield a path to write at. It replaces the destination only if the body finishes."""
-    target = destination.path
-    work = target.with_name(target.name + ".partial")
-    new, old = work / "new", work / "old"
+def staged(destination: Destination, identity: str | None = None) -> Iterator[Path]:
+    """Yield a path to write at. It replaces the destination only if the body finishes.
+
+    What a stopped run with the same `identity` had written is still there.
+    """
+    target, work = destination.path, destination.working_folder
+    new, old, label = work / "new", work / "old", work / "identity"
     with claimed(work, f"writing {target.name}"):
-        _clear(work, target)
+        if not (identity and label.exists() and label.read_text() == identity):
+            _clear(work, target)
+            label.write_text(identity or "")
         try:
             yield new
             destination.check_existing()
+            label.unlink()
             if target.exists():
                 flush(new)  # the old output must outlive a power cut too
                 _swap(new, target, old)
             else:
                 new.rename(target)
         finally:
-            _clear(work, target)
+            if not (identity and destination.keeps_partial and label.exists()):
+                _clear(work, target)
 
 
 def _clear(work: Path, target: Path) -> None:
     if (work / "old").exists() and not target.exists():  # stopped between the two renames
         (work / "old").rename(target)
+    (work / "identity").unlink(missing_ok=True)
     for name in ("new", "old"):
         shutil.rmtree(work / name, ignore_errors=True)
 

@@ -1,46 +1,104 @@
 """`fit` and `plan`."""
 
+from dataclasses import replace
+from typing import Any
+
 import click
 
-from pca_dask.cli import inputs
+from pca_dask.cli import inputs, reporting
 from pca_dask.cli.command import Outcome, command
-from pca_dask.cli.options import Options, fitting, gathered, overwrite, together
+from pca_dask.cli.options import (
+    Options,
+    amnesic,
+    checkpoint,
+    fitting,
+    gathered,
+    overwrite,
+    together,
+)
 from pca_dask.cli.running import running
 from pca_dask.cli.summary import describe
 
 
+def _settings(options: Options) -> Any:
+    from pca_dask.settings import Settings
+
+    if options.svd_solver != "ccipca":
+        if getattr(options, "amnesic", 0) or getattr(options, "epochs", 1) != 1:
+            raise click.UsageError("--amnesic and --epochs need --solver ccipca.")
+        return gathered(Settings, options)
+    if options.max_passes or options.tol != Settings.tol:
+        raise click.UsageError("--solver ccipca takes --epochs, not --tol or --max-passes.")
+    return gathered(Settings, Options(**vars(options) | {"svd_solver": "auto"}))
+
+
+def _fitted(options: Options, source: Any, checkpoint: Any) -> Any:
+    from pca_dask.storage.model_file import SavedModel
+
+    settings = _settings(options)
+    if options.svd_solver != "ccipca":
+        from pca_dask.fitting.fit import fit
+
+        return SavedModel("PCA", settings, fit(source, settings, checkpoint=checkpoint))
+    from pca_dask.fitting.learning import learn
+    from pca_dask.fitting.stream import model_of
+
+    stream = learn(None, source, settings, "CCIPCA", checkpoint=checkpoint, whole=True)
+    return SavedModel("CCIPCA", settings, model_of(stream, settings), stream)
+
+
+def _plan(options: Options, source: Any) -> Any:
+    from pca_dask.fitting.fit import plan
+
+    return None if options.svd_solver == "ccipca" else plan(source, _settings(options))
+
+
 @command
-@together(inputs.argument, fitting)
+@together(inputs.argument, fitting, amnesic)
+@click.option("--epochs", default=1, help="With --solver ccipca: how many reads.")
 @click.option("--model", metavar="PATH", help="Save the model here.")
 @click.option("--scores", metavar="PATH", help="Write the scores of INPUT here.")
-@together(overwrite, inputs.reading, running)
+@together(reporting.option, overwrite, checkpoint, inputs.reading, running)
 def fit(options: Options, outcome: Outcome) -> None:
     """Find the principal components of INPUT."""
     from pca_dask.cli.outputs import destinations, write_rows
-    from pca_dask.fitting.fit import fit
     from pca_dask.projection import Scores
-    from pca_dask.settings import Settings
-    from pca_dask.storage.model_file import SavedModel, save_model
+    from pca_dask.storage.checkpoint import checkpointing
+    from pca_dask.storage.model_file import save_model
 
-    settings, source = gathered(Settings, options), inputs.open_input(options)
-    outputs = destinations(options, source.paths, model="model", scores="array")
-    saved = SavedModel("PCA", settings, fit(source, settings))
-    describe(saved, outcome)
-    if "model" in outputs:
-        save_model(saved, outputs["model"])
-        outcome.wrote("model", options.model)
-    if "scores" in outputs:
-        write_rows(source, Scores(saved.model, source.layout.dtype), outputs["scores"], options)
-        outcome.wrote("scores", options.scores)
+    source, paths = inputs.open_input(options), [options.model, options.scores, options.report]
+    taken = (*source.paths, *filter(None, paths))
+    with checkpointing(options.checkpoint, None, taken) as checkpoint:
+        if checkpoint and checkpoint.has_note("outputs"):  # it was stopped while writing them
+            options.overwrite |= checkpoint.note("outputs", None) == _absolute(paths)
+        outputs = destinations(options, source.paths, model="model", scores="array")
+        reporting.check(options, source.paths, source)
+        saved = _fitted(options, source, checkpoint)
+        describe(saved, outcome)
+        if checkpoint:
+            checkpoint.note("outputs", _absolute(paths))
+        if "model" in outputs:
+            save_model(saved, outputs["model"])
+            outcome.wrote("model", options.model)
+        if "scores" in outputs:
+            destination = replace(outputs["scores"], keeps_partial=bool(checkpoint))
+            write_rows(source, Scores(saved.model, source.layout.dtype), destination, options)
+            outcome.wrote("scores", options.scores)
+        reporting.write(options, outcome, saved, source, options.report and _plan(options, source))
+
+
+def _absolute(paths: list[str | None]) -> list[str | None]:
+    from pca_dask.storage.locations import local_path
+
+    return [path and str(local_path(path)) for path in paths]
 
 
 @command
 @together(inputs.argument, fitting, inputs.reading, running)
 def plan(options: Options, outcome: Outcome) -> None:
     """Show how INPUT would be fitted, without reading its values."""
-    from pca_dask.fitting.fit import plan
-    from pca_dask.settings import Settings
-
-    planned = plan(inputs.open_input(options), gathered(Settings, options))
+    planned = _plan(options, inputs.open_input(options))
+    if planned is None:
+        raise click.UsageError("ccipca has no plan to show: it reads the input once an epoch.")
     outcome.facts |= planned.as_dict()
     outcome.lines.append(str(planned))

@@ -1,0 +1,121 @@
+"""`update` and `merge`."""
+
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from pca_dask.cli import inputs
+from pca_dask.cli.command import Outcome, command
+from pca_dask.cli.options import (
+    Options,
+    amnesic,
+    as_json,
+    checkpoint,
+    components,
+    gathered,
+    out,
+    overwrite,
+    scaling,
+    together,
+)
+from pca_dask.cli.running import running
+from pca_dask.cli.summary import describe
+
+_OWNERS = {"incremental": "IncrementalPCA", "ccipca": "CCIPCA"}
+
+
+def _load_stream(path: str) -> Any:
+    from pca_dask.fitting.stream import Stream
+    from pca_dask.storage.model_file import load_model
+
+    saved = load_model(path)
+    if saved.state is None:
+        raise ValueError(
+            f"{path} is a {saved.estimator} model, which keeps too little to learn more or be "
+            "merged. Make streaming models with pca-dask update."
+        )
+    return replace(saved, state=saved.state(Stream))
+
+
+def _save(owner: str, settings: Any, stream: Any, destination: Any, outcome: Outcome) -> None:
+    from pca_dask.fitting.stream import model_of
+    from pca_dask.storage.model_file import SavedModel, save_model
+
+    saved = SavedModel(owner, settings, model_of(stream, settings), stream)
+    save_model(saved, destination)
+    describe(saved, outcome)
+
+
+def _check_unchanged(options: Options, saved: Any) -> None:
+    given = {
+        name: getattr(options, name)
+        for name in ("n_components", "standardize", "whiten", "amnesic")
+    }
+    fitted = vars(saved.settings) | {"solver": saved.estimator}
+    for name, value in (given | {"solver": _OWNERS.get(options.solver)}).items():
+        if value and value != fitted[name]:
+            raise ValueError(
+                f"{options.model} was made with {name}={fitted[name]}, which cannot change to "
+                f"{value}. Leave the option out, or start a new model."
+            )
+
+
+@command
+@together(click.argument("model"), inputs.argument, components, scaling)
+@click.option(
+    "--solver",
+    type=click.Choice(list(_OWNERS), case_sensitive=False),
+    help="For a new model.  [default: incremental]",
+)
+@together(amnesic, checkpoint, inputs.reading, running)
+def update(options: Options, outcome: Outcome) -> None:
+    """Teach a streaming MODEL the rows of INPUT, creating it if need be."""
+    from pca_dask.fitting.learning import learn, part_name
+    from pca_dask.settings import Settings
+    from pca_dask.storage.checkpoint import checkpointing
+    from pca_dask.storage.destination import check_destination
+    from pca_dask.storage.staging import claimed
+
+    source, settings = inputs.open_input(options), gathered(Settings, options)
+    target = check_destination(options.model, "model", overwrite=True, inputs=source.paths)
+    owner, stream = _OWNERS[options.solver or "incremental"], None
+    with (  # held from loading to saving, or one of two updates at once would be lost
+        claimed(target.path.with_name(f"{target.path.name}.updating"), "an update"),
+        checkpointing(options.checkpoint, None, (*source.paths, options.model)) as checkpoint,
+    ):
+        if any(target.path.glob("*")):
+            saved = _load_stream(options.model)
+            _check_unchanged(options, saved)
+            owner, stream = saved.estimator, saved.state
+            settings = replace(saved.settings, memory_limit=options.memory_limit)
+        if settings.amnesic and owner != "CCIPCA":
+            raise ValueError("--amnesic needs --solver ccipca.")
+        if stream and part_name(source) in stream.parts:
+            raise ValueError(
+                f"{options.model} has already learnt this input: rows would count twice."
+            )
+        stream = learn(stream, source, settings, owner, checkpoint=checkpoint)
+        _save(owner, settings, stream, target, outcome)
+    outcome.wrote("model", options.model)
+
+
+@command
+@together(click.argument("models", nargs=-1, required=True), out, overwrite, as_json)
+def merge(options: Options, outcome: Outcome) -> None:
+    """Join MODELS that `update` made from different rows."""
+    from pca_dask.fitting.stream import merged
+    from pca_dask.storage.destination import check_destination
+
+    paths = options.models
+    target = check_destination(options.out, "model", overwrite=options.overwrite, inputs=paths)
+    first = _load_stream(paths[0])
+    stream = first.state
+    for path in paths[1:]:
+        other = _load_stream(path)
+        try:
+            stream = merged(stream, other.state, first.settings, other.settings)
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from error
+    _save(first.estimator, first.settings, stream, target, outcome)
+    outcome.wrote("model", options.out)
