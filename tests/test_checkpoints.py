@@ -76,7 +76,7 @@ def test_a_resumed_fit_does_less_and_gives_the_same(name, as_dask, store, tmp_pa
 def test_a_checkpoint_of_another_fit_is_refused_by_name(store, tmp_path):
     x, work = signal(600, 9), tmp_path / "work"
     path = store(x)
-    blocks_done(lambda: PCA(3, checkpoint=work).fit(path), 6)
+    blocks_done(lambda: PCA(3, checkpoint=work).fit(path), 3)
     with pytest.raises(ValueError, match="n_components was 3 and is now 4"):
         PCA(4, checkpoint=work).fit(path)
     with pytest.raises(ValueError, match=r"input was .*x0.zarr' and is now .*x1.zarr"):
@@ -104,7 +104,7 @@ def test_a_dask_array_needs_a_key_and_others_folders_are_safe(store, tmp_path):
 def test_a_damaged_checkpoint_only_costs_a_read(store, tmp_path):
     x = signal(600, 9)
     path, pca = store(x), PCA(3, checkpoint=tmp_path / "work")
-    blocks_done(lambda: pca.fit(path), 6)
+    blocks_done(lambda: pca.fit(path), 3)
     saved = tmp_path / "work/pass-1.npz"
     damaged = bytearray(saved.read_bytes())
     damaged[-1200:-1190] = bytes(10)

@@ -60,7 +60,7 @@ def test_notes_go_to_stderr_and_into_json(cli, store):
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [
-        (["fit", "no\x1b[2Jpe.zarr"], 1, r"no\x1b[2Jpe.zarr does not exist"),
+        (["fit", "no\x1bcpe.zarr"], 1, r"no\x1bcpe.zarr does not exist"),
         (["fit", "x0.zarr", "-k", "9"], 1, "n_components=9"),
         (["fit", "x0.zarr", "-k", "1.5"], 2, "'1.5' is not a count"),
         (["fit", "x0.zarr", "--memory-limit", "1kB"], 1, "needs"),

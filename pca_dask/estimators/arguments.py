@@ -1,5 +1,6 @@
 """Turn an estimator's arguments, the peers' names for them included, into settings."""
 
+from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
@@ -19,7 +20,7 @@ def seed_from(random_state: Any) -> int:
     return int(random_state or 0)
 
 
-def settings_from(arguments: dict[str, Any]) -> Settings:
+def settings_from(arguments: Mapping[str, Any]) -> Settings:
     chosen = {
         field.name: arguments[field.name] for field in fields(Settings) if field.name in arguments
     }

@@ -96,11 +96,18 @@ def _share_of_past(before: float, added: float, amnesic: float) -> float | None:
 def _power_step(stack: Array, n_old: int, gain: Array) -> Array:
     """The vectors times the scatter of themselves and the batch, deflated by a QR."""
     fresh = np.unique(np.linspace(n_old + 1, len(stack) - 1, _FRESH_ROWS).astype(int))
-    directions = np.vstack([stack[: n_old + 1], stack[fresh[fresh < len(stack)]]]) * gain
-    lengths = column_norms(directions.T)
-    directions *= gain / np.where(lengths > 0, lengths, 1)[:, None]
-    scores = inner(stack, directions)
-    return multiply(linalg.qr(scores, mode="economic", check_finite=False)[0].T, stack)
+    rows = np.vstack([stack[: n_old + 1], stack[fresh[fresh < len(stack)]]])
+    for _ in range(2):
+        directions = rows * gain
+        lengths = column_norms(directions.T)
+        directions *= gain / np.where(lengths > 0, lengths, 1)[:, None]
+        scores = inner(stack, directions)
+        rows = multiply(linalg.qr(scores, mode="economic", check_finite=False)[0].T, stack)
+        # Once is enough, unless the batch lies largely outside the old vectors.
+        before, known = (lengths[:n_old] ** 2).sum(), (scores[:, :n_old] ** 2).sum()
+        if ((rows * gain) ** 2).sum() - known < (known - before) / 4:
+            break
+    return rows
 
 
 def decompose(state: Sketch, goal: Goal) -> Solution:
