@@ -1,3 +1,4 @@
+import math
 import pickle
 
 import dask.array as da
@@ -11,7 +12,6 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import normalize
 from sklearn.utils.estimator_checks import check_estimator
 
 import pca_dask
@@ -28,7 +28,9 @@ def counts(n=90, d=40, seed=0):
 
 
 def expected(x):
-    return normalize(x * np.log(len(x) / np.maximum((x > 0).sum(axis=0), 1)))
+    weighted = x * np.log(len(x) / np.maximum((x > 0).sum(axis=0), 1))
+    lengths = np.array([[math.sqrt(math.fsum(row)) or 1] for row in (weighted**2).tolist()])
+    return weighted / lengths
 
 
 def sparse_blocks(x, chunks, kind=sparse.csr_array):
@@ -98,8 +100,9 @@ def test_narrow_types_over_many_rows(dtype):
     assert_allclose(Tfidf().fit_transform(x), expected(x.astype(float)), rtol=1e-7)
 
 
-def test_sparse_rows_across_tiles():
-    x = counts(3000, 400)
+@pytest.mark.parametrize("shape", [(3000, 400), (5, 600_000)])
+def test_sparse_rows_across_tiles(shape):
+    x = counts(*shape)
     assert_allclose(Tfidf().fit_transform(sparse.csr_array(x)).toarray(), expected(x), rtol=1e-13)
 
 
@@ -145,6 +148,13 @@ def test_bad_entries_are_located(value, message, held, small_bands):
         np.asarray(fitted.transform(held(x)))
     with pytest.raises(DataError, match=f"block 3: .*{message}.* row 17, column 3"):
         fitted.transform(filtered).compute()
+
+
+@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("n", [0, 3])
+def test_no_documents_or_only_empty_ones(kind, n):
+    result = Tfidf().fit(counts()).transform(kind(np.zeros((n, 40))))
+    assert_array_equal(sparse.csr_array(result).toarray(), np.zeros((n, 40)), strict=True)
 
 
 def test_refusals(store):

@@ -1,7 +1,7 @@
-"""Apply a function of rows whose result has its input's form: sparse if that is, and no wider."""
+"""Apply a function of rows that keeps sparse input sparse, lazily or in memory."""
 
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,8 +14,8 @@ from pca_dask.engine.passes import Passes
 from pca_dask.engine.schedule import Schedule
 from pca_dask.features import Features
 from pca_dask.kernels.entries import EntryError
-from pca_dask.projection import RowMap
 from pca_dask.readers.source import Reader, Source
+from pca_dask.solvers.form_map import FormMap
 
 
 def stacked(parts: list[Matrix]) -> Matrix:
@@ -24,7 +24,7 @@ def stacked(parts: list[Matrix]) -> Matrix:
     return sparse.vstack(parts, format="csr") if is_sparse(parts[0]) else np.concatenate(parts)
 
 
-def result_bytes(layout: Layout, row_map: RowMap) -> float:
+def result_bytes(layout: Layout, row_map: FormMap) -> float:
     """The most that one row of the result takes, on average."""
     (width,), size = row_map.row_shape, row_map.dtype.itemsize
     if layout.density is None:
@@ -35,7 +35,7 @@ def result_bytes(layout: Layout, row_map: RowMap) -> float:
 class SameFormSource(Source):
     """The results as a source of their own, so that a fit or a write can run them on lanes."""
 
-    def __init__(self, inner: Source, row_map: RowMap, schedule: Schedule) -> None:
+    def __init__(self, inner: Source, row_map: FormMap, schedule: Schedule) -> None:
         self._inner, self._map, self._schedule = inner, row_map, schedule
         self.features, self.paths = Features(row_map.row_shape), inner.paths
         layout, (width,), size = (
@@ -70,7 +70,7 @@ class SameFormSource(Source):
         return read_mapped
 
 
-def map_dask_blocks(array: Any, row_map: RowMap) -> Any:
+def map_dask_blocks(array: Any, row_map: FormMap) -> Any:
     import dask
 
     empty = np.empty((0, 0), row_map.dtype)
@@ -86,7 +86,7 @@ def map_dask_blocks(array: Any, row_map: RowMap) -> Any:
     )
 
 
-def _map_dask_block(values: Any, job: tuple[RowMap, Array], block_id: Any = None) -> Matrix:
+def _map_dask_block(values: Any, job: tuple[FormMap, Array], block_id: Any = None) -> Matrix:
     from pca_dask.readers.dask_array import as_matrix
 
     row_map, starts = job
@@ -100,17 +100,32 @@ def _map_dask_block(values: Any, job: tuple[RowMap, Array], block_id: Any = None
 
 
 @dataclass(frozen=True)
-class _CollectPass:
-    row_map: RowMap
+class _EachBlock:
+    action: Callable[[Block], None]
 
-    def summarize(self, blocks: Iterable[Block]) -> list[Matrix]:
-        return [self.row_map(block) for block in blocks]
+    def summarize(self, blocks: Iterable[Block]) -> None:
+        for block in blocks:
+            self.action(block)
 
-    def merge(self, a: list[Matrix], b: list[Matrix]) -> list[Matrix]:
-        return a + b
+    def merge(self, a: None, b: None) -> None:
+        return None
 
 
-def map_sparse_now(source: Source, row_map: RowMap, schedule: Schedule) -> Matrix:
-    """For sparse input in memory, whose result is in memory too."""
-    parts = Passes(source, Threads()).run(_CollectPass(row_map), schedule, row_map.name)
-    return stacked(parts or [sparse.csr_array((0, *row_map.row_shape), dtype=row_map.dtype)])
+def map_sparse_now(source: Source, row_map: FormMap, schedule: Schedule) -> Matrix:
+    """For sparse input in memory. Rows are measured first: stacking would hold the result twice."""
+    shape, passes = (source.layout.shape[ROWS], *row_map.row_shape), Passes(source, Threads())
+    bounds = np.zeros(shape[ROWS] + 1, np.int64)
+
+    def measure(block: Block) -> None:
+        bounds[1:][block.rows] = row_map.row_sizes(block.values)
+
+    def fill(block: Block) -> None:
+        result, run = row_map(block), slice(bounds[block.rows.start], bounds[block.rows.stop])
+        data[run], indices[run] = result.data, result.indices
+
+    passes.run(_EachBlock(measure), schedule, "measuring rows")
+    np.cumsum(bounds, out=bounds)
+    index = np.int32 if max(*shape, bounds[-1]) < 2**31 else np.int64
+    data, indices = np.empty(bounds[-1], row_map.dtype), np.empty(bounds[-1], index)
+    passes.run(_EachBlock(fill), schedule, row_map.name)
+    return sparse.csr_array((data, indices, bounds.astype(index)), shape)

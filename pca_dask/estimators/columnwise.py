@@ -9,9 +9,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from pca_dask.features import check_features
 from pca_dask.fitting.columnwise import apply_in_form
-from pca_dask.projection import RowMap
 from pca_dask.readers import open_noisily
 from pca_dask.readers.source import Source
+from pca_dask.solvers.form_map import FormMap
 
 
 class Columnwise(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -20,7 +20,7 @@ class Columnwise(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def _learn(self, source: Source, y: Any) -> None:
         raise NotImplementedError
 
-    def _row_map(self, dtype: np.dtype[Any]) -> RowMap:
+    def _row_map(self, dtype: np.dtype[Any]) -> FormMap:
         raise NotImplementedError
 
     def __sklearn_tags__(self) -> Any:

@@ -16,11 +16,13 @@ from pca_dask.errors import DataError
 from pca_dask.fitting.job import Job
 from pca_dask.kernels.entries import EntryError
 from pca_dask.planning.lanes import best_lanes, require_fit
-from pca_dask.projection import RowMap
 from pca_dask.readers.lazy import as_dask
 from pca_dask.readers.source import Source
 from pca_dask.settings import Settings
 from pca_dask.solvers.base import ENTRY_SECONDS, Sweep
+from pca_dask.solvers.form_map import FormMap
+
+_BAND_BYTES = 8e6
 
 
 class PricedPass(Pass[Summary], Protocol[Summary]):
@@ -50,17 +52,21 @@ def run(job: Job, task: PricedPass[Summary], purpose: str, held_bytes: float = 0
     return run(job, task, purpose, held_bytes)
 
 
-def apply_in_form(source: Source, row_map: RowMap, memory_limit: Any) -> Any:
+def apply_in_form(source: Source, row_map: FormMap, memory_limit: Any) -> Any:
     """The result is sparse if the input is, and a lazy Dask array unless that is in memory."""
     layout: Layout = source.layout
     if layout.has_graph:
         return map_dask_blocks(source.array, row_map)  # type: ignore[attr-defined]
     job = Job(source, Settings(memory_limit=memory_limit))
-    result_copies = 2 * result_bytes(layout, row_map) / layout.band_bytes(ROWS, 1)
+    row_bytes, chunk = result_bytes(layout, row_map), layout.chunk_shape[ROWS]
+    result_copies = 2 * row_bytes / layout.band_bytes(ROWS, 1)
     mapping = replace(layout, block_copies=layout.block_copies + result_copies)
     sweep = Sweep(2 * layout.nbytes * ENTRY_SECONDS, row_map.scratch_bytes, 0)
     lanes = best_lanes(sweep, mapping, job.resources)
     planned = require_fit(lanes, job.resources, "Transforming this input")
+    # Bytes become floats here, and whatever reads the result must find room for its bands.
+    step = min(planned.step, chunk * max(1, int(_BAND_BYTES / row_bytes / chunk)))
+    planned = replace(planned, step=step)
     if layout.in_memory:
         return (map_now if layout.density is None else map_sparse_now)(source, row_map, planned)
     mapped = SameFormSource(source, row_map, planned)

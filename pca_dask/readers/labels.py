@@ -24,7 +24,7 @@ class Labels:
 
 
 def open_labels(y: Any) -> Any:
-    """A NumPy, Dask or Zarr array of one label a row. Nothing lazy is read yet."""
+    """A NumPy, pandas, Dask or Zarr array of one label a row. Nothing lazy is read yet."""
     if y is None:
         raise DataError("Selecting features requires y to be passed, but the target y is None.")
     if isinstance(y, str | os.PathLike):
@@ -39,7 +39,9 @@ def open_labels(y: Any) -> Any:
         ).to_dask_array()
     elif hasattr(y, "coords"):  # xarray
         y = y.data
-    if not hasattr(y, "__dask_graph__") and not hasattr(y, "store_path"):
+    elif hasattr(y, "iloc") and y.ndim == 1:  # pandas' strings become objects a run at a time
+        y = y.array
+    if not any(hasattr(y, mark) for mark in ("__dask_graph__", "store_path", "factorize")):
         y = y if isinstance(y, np.ndarray) else np.asarray(y, _list_dtype(y))
     if y.ndim == 0 or y.shape[1:] not in ((), (1,)):
         raise DataError(f"y must have one class label for each row, but its shape is {y.shape}.")

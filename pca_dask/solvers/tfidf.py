@@ -10,8 +10,9 @@ from scipy import sparse
 from pca_dask.blocks import Array, Block, Layout, Matrix, is_sparse
 from pca_dask.kernels.entries import require_counts
 from pca_dask.kernels.tiles import Scratch, column_norms, norm, spans
-from pca_dask.projection import RowMap, output_dtype
+from pca_dask.projection import output_dtype
 from pca_dask.solvers.base import ENTRY_SECONDS, Sweep
+from pca_dask.solvers.form_map import FormMap
 
 _TILE_ENTRIES = 1 << 17
 
@@ -38,7 +39,7 @@ class FrequencyPass:
 
     def cost(self, layout: Layout) -> Sweep:
         seconds = layout.nbytes * ENTRY_SECONDS
-        return Sweep(seconds, 2e6 + 12 * self.n_features, 8 * self.n_features)
+        return Sweep(seconds, 32 * _TILE_ENTRIES + 12 * self.n_features, 8 * self.n_features)
 
     def summarize(self, blocks: Iterable[Block]) -> Frequencies:
         n_documents, with_word = 0, np.zeros(self.n_features, np.int64)
@@ -61,7 +62,7 @@ def _count_into(with_word: Array, values: Matrix) -> None:
         with_word += (values[rows] > 0).view(np.uint8).sum(axis=0, dtype=np.uint16)
 
 
-class Weighting(RowMap):
+class Weighting(FormMap):
     name = "tfidf"
 
     def __init__(self, idf: Array, dtype: np.dtype[Any], *, unit_rows: bool) -> None:
@@ -75,6 +76,9 @@ class Weighting(RowMap):
         require_counts(block)
         with np.errstate(over="ignore", under="ignore"):
             return (self._sparse if is_sparse(block.values) else self._dense)(block.values)
+
+    def row_sizes(self, values: Matrix) -> Array:
+        return np.diff(values.indptr)
 
     def _dense(self, counts: Array) -> Array:
         out, scratch = np.empty(counts.shape, self.dtype), Scratch(np.float64)
