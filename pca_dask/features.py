@@ -44,6 +44,10 @@ class Features:
     coordinates: tuple[Coordinate, ...] = ()
 
 
+COMPONENT, SCORE_PREFIX = "component", "pca"
+SCORES = Features((), dims=(COMPONENT,))  # what scores are like, however many there are
+
+
 def check_features(expected: Features, given: Features, owner: str) -> None:
     """`owner` is who was fitted, for the message."""
     count, found = math.prod(expected.shape), math.prod(given.shape)
@@ -83,7 +87,7 @@ def _same(a: Array, b: Array) -> bool:
     if a.shape == b.shape and a.dtype.kind == b.dtype.kind == "f":
         rounding = max(np.finfo(a.dtype).eps, np.finfo(b.dtype).eps)
         return bool(np.allclose(a, b, rtol=4 * rounding, atol=1e-12, equal_nan=True))
-    return a.tolist() == b.tolist()
+    return np.array_equal(a, b, equal_nan=a.dtype.kind == b.dtype.kind in "Mm")
 
 
 def _name_mismatch(expected: tuple[str, ...], given: tuple[str, ...]) -> str:

@@ -15,9 +15,9 @@ from pca_dask.engine.schedule import Schedule
 from pca_dask.errors import NonFiniteError
 from pca_dask.features import Features
 from pca_dask.kernels.threads import blas_threads
-from pca_dask.projection import RowMap
+from pca_dask.projection import Reconstruction, RowMap
 from pca_dask.readers.lazy import as_dask
-from pca_dask.readers.source import Reader, Source
+from pca_dask.readers.source import LabelReader, Reader, Source
 
 _LARGEST_BLOCK = 64e6
 
@@ -32,6 +32,8 @@ class MappedSource(Source):
     def __init__(self, inner: Source, row_map: RowMap, schedule: Schedule) -> None:
         self._inner, self._map, self._schedule = inner, row_map, schedule
         self.features, self.paths = Features(row_map.row_shape), inner.paths
+        if isinstance(row_map, Reconstruction):
+            self.features = row_map.model.features
         layout, width = inner.layout, math.prod(row_map.row_shape)
         rows = min(schedule.step, max(1, int(_LARGEST_BLOCK / row_bytes(row_map))))
         self.layout = Layout(
@@ -64,6 +66,9 @@ class MappedSource(Source):
             return parts[0][:, columns]
 
         return read_mapped
+
+    def label_reader(self) -> LabelReader:
+        return self._inner.label_reader()
 
 
 def map_lazily(source: Any, row_map: RowMap, schedule: Schedule, memory_limit: Any) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 from pca_dask.blocks import Array, Block, Layout, Matrix, Pass, Summary, is_sparse
 from pca_dask.errors import NonFiniteError
 from pca_dask.kernels.finite import require_finite
-from pca_dask.kernels.gaps import filled
+from pca_dask.kernels.gaps import filled, observed_range
 from pca_dask.kernels.tiles import dense, spans
 
 Result = TypeVar("Result")
@@ -49,6 +49,7 @@ class Preparation:
     def reading(self, layout: Layout) -> Layout:
         """The layout with the memory that preparing its blocks takes."""
         copies = 1.3 * (self.fill is not None) + 1.1 * (self.present is not None)
+        copies *= 1 if self.fill is None else max(8 / layout.dtype.itemsize, 1)
         return replace(layout, block_copies=layout.block_copies + copies)
 
     def prepared(self, layout: Layout) -> Layout:
@@ -133,8 +134,12 @@ def has_values(blocks: list[Block]) -> Array:
 
 @dataclass(frozen=True)
 class ObservedSums:
+    """Over the rows that have a feature and any weight."""
+
     weights: Array
     sums: Array
+    least: Array
+    greatest: Array
 
 
 @dataclass(frozen=True)
@@ -144,18 +149,32 @@ class ObservedMeanPass:
     n_features: int
 
     def summarize(self, blocks: Iterable[Block]) -> ObservedSums:
-        weights, sums = np.zeros((2, self.n_features))
-        zeros = np.zeros(self.n_features)
+        zeros, unknown = np.zeros(self.n_features), np.full(self.n_features, np.nan)
+        total = ObservedSums(zeros, zeros, unknown, unknown)
         for block in blocks:
-            for rows in spans(block.values.shape[0], max(1, (1 << 18) // self.n_features)):
+            tile_rows = max(1, int((1 << 17) * block.values.shape[0] / max(block.values.size, 1)))
+            for rows in spans(block.values.shape[0], tile_rows):
                 values = block.values[rows]
                 each = np.ones(values.shape[0]) if block.weights is None else block.weights[rows]
-                observed = filled(values, zeros)
-                sums += each @ observed
-                weights += each.sum() - each @ (values != observed)
-                if not np.isfinite(sums).all():
-                    require_finite(Block(observed, block.row + rows.start))
-        return ObservedSums(weights, sums)
+                if each.any():
+                    total = self.merge(total, _observe(values, each, block.row + rows.start))
+        return total
 
     def merge(self, a: ObservedSums, b: ObservedSums) -> ObservedSums:
-        return ObservedSums(a.weights + b.weights, a.sums + b.sums)
+        least, greatest = np.fmin(a.least, b.least), np.fmax(a.greatest, b.greatest)
+        weights = np.where(np.isnan(least), 0, a.weights + b.weights)
+        # Rounding must not give a constant feature a spread, which standardising would blow up.
+        sums = np.where(least == greatest, least * weights, a.sums + b.sums)
+        return ObservedSums(weights, sums, least, greatest)
+
+
+def _observe(values: Matrix, weights: Array, row: int) -> ObservedSums:
+    observed = filled(values, np.zeros(values.shape[1]))
+    if not np.isfinite(sums := weights @ observed).all():
+        require_finite(Block(observed, row))
+    if is_sparse(values):
+        counts = weights.sum() - weights @ (values != observed)
+    else:
+        counts = weights @ (values == observed)
+    counted = values if weights.all() else values[weights > 0]
+    return ObservedSums(counts, sums, *observed_range(counted))

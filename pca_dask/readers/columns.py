@@ -7,13 +7,14 @@ from enum import Enum
 from typing import Any
 
 from pca_dask.errors import DataError
-from pca_dask.features import Features
+from pca_dask.features import SCORE_PREFIX, SCORES, Features
 from pca_dask.readers.options import ReadOptions
 
 SAMPLE_ROWS = 1000
 MISSING = ("", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None")
 _MISSING = frozenset(MISSING)
 _INDEX_NAME = re.compile(r"|Unnamed: 0(\.\d+)?|__index_level_\d+__|__null_dask_index__")
+_SCORE_NAME = re.compile(rf"{SCORE_PREFIX}\d+")
 _COUNTER_NAMES = ("id", "index", "row")
 _LEAST_COUNT = 10  # rows, before counting them is more than chance
 # Wider than what can be read, so that 1,234.5 or 12% is refused rather than taken for text.
@@ -90,6 +91,8 @@ def choose_columns(
     if options.columns is not None:
         positions = [i for i in _positions(names, options.columns) if i not in excluded]
         guessed = []
+    elif options.like is SCORES and f"{SCORE_PREFIX}0" in names:
+        positions, guessed = [i for i, name in enumerate(names) if _SCORE_NAME.fullmatch(name)], []
     else:
         open_to_choice = [i for i in range(len(names)) if i not in excluded]
         positions = _features(columns, open_to_choice, sample, options.like)

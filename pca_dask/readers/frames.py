@@ -116,6 +116,19 @@ def open_frame(frame: Any, options: ReadOptions) -> Source:
     return source
 
 
+def chosen_frame(frame: Any, options: ReadOptions) -> Any:
+    """A Dask DataFrame of the features alone, as floats, in which nothing is left to choose."""
+    positions = choose_from(frame, options).positions
+    meta = _as_floats(frame._meta, positions)
+    return frame.map_partitions(_as_floats, positions, meta=meta)
+
+
+def _as_floats(part: Any, positions: Sequence[int]) -> Any:
+    is_single = all(part.dtypes.iloc[i] == np.float32 for i in positions)
+    values = _numbers(part, positions, np.dtype(np.float32 if is_single else np.float64))
+    return pd.DataFrame(values, part.index, part.columns[list(positions)])
+
+
 def _lazy(frame: Any, choice: Choice, dtype: np.dtype[Any]) -> Source:
     """As floats, since a later partition of an integer column may hold NaN or fractions."""
     from pca_dask.readers.dask_array import DaskSource

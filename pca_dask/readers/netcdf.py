@@ -20,6 +20,9 @@ from pca_dask.readers.xarrays import (
 
 _UNWRITTEN = 9.969209968386869e36  # what NetCDF fills floats with, unless told otherwise
 _LEAST_HEADER_BYTES = 32
+_AS_STORED = dict.fromkeys(  # `open_groups` does not act on decode_cf=False
+    ("mask_and_scale", "decode_times", "decode_timedelta", "decode_coords"), False
+)
 
 
 class NetcdfSource(VariableSource):
@@ -63,7 +66,7 @@ def _groups(file: File) -> dict[str, Any]:
     require("netCDF4", "netcdf", "Reading NetCDF")
     xarray = require("xarray", "netcdf", "Reading NetCDF")
     try:
-        groups = xarray.open_groups(file.path, engine="netcdf4", decode_cf=False, cache=False)
+        groups = xarray.open_groups(file.path, engine="netcdf4", cache=False, **_AS_STORED)
     except OSError as error:
         raise file.damaged(error) from error
     # The library reads what a classic file has lost as zeros.

@@ -67,6 +67,8 @@ class CompressedSource(Source):
         def read_band(major: slice, minor: slice) -> Matrix:
             if minor.stop - minor.start == width:
                 return read_major(major)
+            if major.start == major.stop:
+                return read_major(major)[:, minor]
             step = max(1, int(_RUN_ENTRIES / (width * (self.layout.density or 1))))
             runs = (
                 slice(major.start + run.start, major.start + run.stop)

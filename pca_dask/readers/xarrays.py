@@ -112,7 +112,8 @@ def described(source: Source, dims: tuple[str, ...], coords: Any) -> Source:
         dims=dims[1:],
         coordinates=over_features,
     )
-    source.row_labels = {str(n): c.values for n, c in coords.items() if dims_of(c) == dims[:1]}
+    if labels := {str(n): c.values for n, c in coords.items() if dims_of(c) == dims[:1]}:
+        source.row_labels = labels
     return source
 
 

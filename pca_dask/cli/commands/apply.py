@@ -21,7 +21,8 @@ def transform(options: Options, outcome: Outcome) -> None:
     from pca_dask.projection import Scores
     from pca_dask.storage.model_file import load_model
 
-    model, source = load_model(options.model).model, inputs.open_input(options)
+    model = load_model(options.model).model
+    source = inputs.open_input(options, like=model.features)
     check_features(model.features, source.features, "the model")
     destination = destinations(options, (*source.paths, options.model), out="array")["out"]
     write_rows(source, Scores(model, source.layout.dtype), destination, options)
@@ -33,11 +34,12 @@ def transform(options: Options, outcome: Outcome) -> None:
 def reconstruct(options: Options, outcome: Outcome) -> None:
     """Write the rows that the scores in INPUT stand for under MODEL."""
     from pca_dask.cli.outputs import destinations, write_rows
+    from pca_dask.features import SCORES
     from pca_dask.fitting.apply import check_scores
     from pca_dask.projection import Reconstruction
     from pca_dask.storage.model_file import load_model
 
-    model, source = load_model(options.model).model, inputs.open_input(options)
+    model, source = load_model(options.model).model, inputs.open_input(options, like=SCORES)
     check_scores(model, source)
     destination = destinations(options, (*source.paths, options.model), out="array")["out"]
     write_rows(source, Reconstruction(model, source.layout.dtype), destination, options)

@@ -1,0 +1,143 @@
+"""Sample and feature weights, through every solver."""
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from oracle import assert_decomposes, assert_exact, centred, signal
+from scipy import sparse
+
+import pca_dask
+from pca_dask import PCA, TruncatedSVD
+from pca_dask.fitting.weights import check_feature_weights
+from pca_dask.readers import open_source
+
+SHAPES = [(300, 24), (30, 200)]
+
+
+def repeats(n):
+    """With a long run of zeros at the start, so that whole bands weigh nothing."""
+    return np.random.default_rng(1).integers(0, 4, n) * (np.arange(n) > n // 3)
+
+
+def weighted(x, weights):
+    return (x - np.average(x, axis=0, weights=weights)) * np.sqrt(weights)[:, None]
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("standardize", [False, True])
+def test_whole_weights_are_repeats(shape, standardize, solver, held, small_bands):
+    x, weights = signal(*shape), repeats(shape[0])
+    pca = PCA(4, svd_solver=solver, standardize=standardize).fit(held(x), sample_weight=weights)
+    repeated = np.repeat(x, weights, axis=0)
+    assert_exact(pca, repeated)
+    expected = PCA(4, standardize=standardize).fit(repeated)
+    for name in ("explained_variance_", "mean_", "scale_", "noise_variance_"):
+        np.testing.assert_allclose(getattr(pca, name), getattr(expected, name), rtol=1e-6)
+
+
+@pytest.mark.parametrize("solver", ["auto", "covariance_eigh", "tsqr", "gram"])
+def test_all_components_of_repeats_of_few_rows(solver):
+    x, weights = signal(6, 40), np.array([3, 1, 2, 2, 1, 4])
+    pca = PCA(svd_solver=solver).fit(x, sample_weight=weights)
+    assert_exact(pca, np.repeat(x, weights, axis=0))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("total", [1, 1e-200, 1e9 / 7])
+def test_other_weights_follow_numpy(shape, total, solver, store, small_bands):
+    x, weights = signal(*shape), np.random.default_rng(0).random(shape[0])
+    weights /= weights.sum()
+    pca = PCA(4, svd_solver=solver).fit(store(x), sample_weight=total * weights)
+    variances = np.linalg.eigvalsh(np.cov(x.T, aweights=weights))[::-1]
+    np.testing.assert_allclose(pca.explained_variance_, variances[:4], rtol=1e-6)
+
+
+def test_rows_of_no_weight_change_nothing_however_wild(solver, held, small_bands):
+    x, weights = signal(120, 10), repeats(120)
+    x[weights == 0] *= 1e12
+    pca = PCA(3, svd_solver=solver).fit(held(x), sample_weight=weights)
+    assert_exact(pca, np.repeat(x, weights, axis=0))
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_array, np.float32])
+def test_weights_on_sparse_and_float32_input(form, solver, small_bands, float32_always):
+    x, weights = signal(400, 40, dtype=np.float32), repeats(400)
+    x[signal(400, 40, seed=2) < 6] = 0
+    pca = PCA(3, svd_solver=solver).fit(form(x), sample_weight=weights)
+    assert_exact(pca, np.repeat(x, weights, axis=0))
+
+
+def test_lazy_and_stored_weights(store, tmp_path):
+    x, weights = signal(100, 6), repeats(100) + 0.5
+    np.save(tmp_path / "w.npy", weights)
+    lazy = da.from_array(weights, 17)
+    series = dd.from_pandas(pd.Series(weights), 3)
+    for form in (lazy, lazy[lazy > 0], series, store(weights), tmp_path / "w.npy", list(weights)):
+        assert_decomposes(PCA(3).fit(store(x), sample_weight=form), weighted(x, weights))
+
+
+@pytest.mark.parametrize(
+    ("weights", "message"),
+    [
+        (np.ones(9), r"shape \(9,\).*10 rows"),
+        (np.arange(10) - 1.0, r"sample_weight\[0\] is -1"),
+        (np.ma.masked_equal(np.arange(10), 4), r"sample_weight\[4\] is nan"),
+        (np.zeros(10), "all zero"),
+        (np.ones(10) * 1j, "real numbers"),
+        (np.eye(10)[0] / 2, "1 sample"),
+    ],
+)
+def test_bad_sample_weights(weights, message):
+    with pytest.raises(ValueError, match=message):
+        PCA(1).fit(signal(10, 3), sample_weight=weights)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("standardize", [False, True])
+def test_feature_weights_multiply_centred_features(shape, standardize, solver, held, small_bands):
+    x, gains = signal(*shape), np.linspace(0, 3, shape[1])
+    pca = PCA(4, svd_solver=solver, standardize=standardize, feature_weights=gains).fit(held(x))
+    matrix = centred(x, standardize) * gains
+    assert_decomposes(pca, matrix)
+    np.testing.assert_allclose(pca.transform(x), matrix @ pca.components_.T, atol=1e-10)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_both_weights_with_gaps(shape, solver, held, small_bands):
+    x, weights, gains = signal(*shape), repeats(shape[0]), np.linspace(1, 2, shape[1])
+    x[np.random.default_rng(0).random(shape) < 0.1] = x[:, 2] = np.nan
+    options = {"missing": "mean", "feature_weights": gains}
+    pca = PCA(3, svd_solver=solver, **options).fit(held(x), sample_weight=weights)
+    repeated = np.repeat(x, weights, axis=0)
+    repeated[:, 2] = 0
+    assert_decomposes(pca, np.nan_to_num(repeated - np.nanmean(repeated, axis=0)) * gains)
+
+
+def test_truncated_svd_with_weights(solver):
+    x, weights = signal(80, 10), repeats(80)
+    fitted = TruncatedSVD(3, algorithm=solver).fit(x, sample_weight=weights)
+    assert_decomposes(fitted, np.repeat(x, weights, axis=0))
+
+
+def test_reconstruction_undoes_feature_weights(tmp_path):
+    x, gains = signal(30, 12).reshape(30, 3, 4), np.array([[1.0], [2.0], [5.0]])
+    PCA(feature_weights=gains).fit(x).save(tmp_path / "model")
+    pca = pca_dask.load(tmp_path / "model")
+    np.testing.assert_allclose(pca.inverse_transform(pca.transform(x)), x)
+    with pytest.raises(ValueError, match="does not broadcast"):
+        PCA(feature_weights=gains.ravel()).fit(x)
+
+
+def test_labelled_feature_weights_go_by_their_labels():
+    field = xr.DataArray(np.ones((4, 2, 2)), {"lat": [10, 20]}, ("time", "lat", "lon"))
+    features = open_source(field).features
+    assert list(check_feature_weights(field.lat, features)) == [10, 10, 20, 20]
+    with pytest.raises(ValueError, match="coordinate 'lat'"):
+        check_feature_weights(field.lat[::-1], features)
+    features = open_source(pd.DataFrame({"a": [0.5], "b": [0.5]})).features
+    assert list(check_feature_weights(pd.Series({"b": 2, "a": 3}), features)) == [3, 2]
+    with pytest.raises(ValueError, match="no weight for 'b'"):
+        check_feature_weights({"a": 3}, features)
