@@ -114,8 +114,8 @@ def test_a_fraction_after_many_whole_numbers(csv, monkeypatch):
     assert values(csv("a,b\n" + "7,2\n3,1\n" * 30_000 + "0.4,1\n"))[-1, 0] == 0.4
 
 
-@pytest.mark.filterwarnings("default::pca_dask.InputWarning")
 def test_a_header_of_numbers(csv, capsys):
+    warnings.simplefilter("default", InputWarning)
     spectra = signal(40, 3)
     csv(text(pd.DataFrame(spectra, columns=[400, 410, 420])))
     for flags, n_samples, says in (

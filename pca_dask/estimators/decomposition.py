@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import TransformerMixin
+from sklearn.base import BaseEstimator, TransformerMixin
 
 from pca_dask import projection
 from pca_dask.errors import DataError
@@ -17,7 +17,11 @@ from pca_dask.readers.source import Source
 from pca_dask.readers.xarrays import chosen_array
 
 
-class Decomposition(TransformerMixin, Fitted):
+class _Transformer(TransformerMixin, BaseEstimator):
+    """Puts the mixin behind `Fitted`, which refines the tags that the mixin creates."""
+
+
+class Decomposition(Fitted, _Transformer):
     def _map_rows(self, kind: Any, X: Any, source: Source | None = None) -> Any:
         model = self._fitted_model()
         options = ReadOptions(like=model.features)

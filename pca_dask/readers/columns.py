@@ -88,11 +88,11 @@ def choose_columns(
     """`sample` gives a column's first cells by its position, and is called only where needed."""
     names = [column.name for column in columns]
     excluded = set(_positions(names, options.exclude))
+    guessed: list[int] = []
     if options.columns is not None:
         positions = [i for i in _positions(names, options.columns) if i not in excluded]
-        guessed = []
     elif options.like is SCORES and f"{SCORE_PREFIX}0" in names:
-        positions, guessed = [i for i, name in enumerate(names) if _SCORE_NAME.fullmatch(name)], []
+        positions = [i for i, name in enumerate(names) if _SCORE_NAME.fullmatch(name)]
     else:
         open_to_choice = [i for i in range(len(names)) if i not in excluded]
         positions = _features(columns, open_to_choice, sample, options.like)
