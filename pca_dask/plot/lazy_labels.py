@@ -1,6 +1,7 @@
 """Labels in a Dask array. They join the rows in one graph, since a task cannot compute another."""
 
 import math
+from collections.abc import Iterable
 from functools import reduce
 from typing import Any
 
@@ -8,6 +9,7 @@ import dask.array as da
 import numpy as np
 
 from pca_dask import api
+from pca_dask.blocks import Array
 from pca_dask.kernels.tiles import dense, spans
 from pca_dask.readers import open_source
 from pca_dask.readers.dask_array import as_matrix
@@ -47,15 +49,15 @@ def _picked(block: Any, chosen: list[int]) -> Any:
 
 
 def _colouring(labels: Any) -> Colouring:
-    meta = np.empty((), object)
-    census = da.reduction(labels, _census, _merged, concatenate=False, dtype=object, meta=meta)
-    return choose_colouring([census.compute()])
+    meta = np.empty(0, object)
+    census = da.reduction(labels, _census, _merged, keepdims=True, dtype=object, meta=meta)
+    return choose_colouring(census.compute())
 
 
-def _census(block: Any, **_: Any) -> Census:
+def _census(block: Any, **_: Any) -> Array:
     block = np.asarray(block)
-    return _merged([Census.of(block[rows]) for rows in spans(len(block), COUNTED_AT_ONCE)])
+    return _merged(Census.of(block[rows]) for rows in spans(len(block), COUNTED_AT_ONCE))
 
 
-def _merged(parts: Any, **_: Any) -> Census:
-    return reduce(Census.merge, parts if isinstance(parts, list) else [parts], Census())
+def _merged(parts: Iterable[Census], **_: Any) -> Array:
+    return np.array([reduce(Census.merge, parts, Census())], object)

@@ -52,7 +52,9 @@ class Cloud:
         if self._grid is None and loose.shape[1] <= MOST_DOTS:
             return
         offsets = loose[:2] - self._centre
-        self._coarsen(self._exponents_for(offsets))
+        exponents = np.maximum(self._exponents, self._exponents_for(offsets))
+        if self._grid is None or (exponents > self._exponents).any():
+            self._regrid([self], exponents)
         with np.errstate(over="ignore"):
             cells = np.floor(np.ldexp(offsets, -self._exponents[:, None])) + self._size // 2
         inside = ((cells >= 0) & (cells < self._size)).all(axis=0)
@@ -60,10 +62,9 @@ class Cloud:
         self._loose = loose[:, ~inside]
 
     def joined(self, other: "Cloud") -> "Cloud":
-        both, other = copy.copy(self), copy.copy(other)
-        if both._grid is not None or other._grid is not None:
-            exponents = np.maximum(both._exponents, other._exponents)
-            both._grid = both._coarsen(exponents) + other._coarsen(exponents)
+        both = copy.copy(self)
+        if self._grid is not None or other._grid is not None:
+            both._regrid([self, other], np.maximum(self._exponents, other._exponents))
         both.add(other._loose)
         return both
 
@@ -84,20 +85,19 @@ class Cloud:
         reach = np.partition(np.abs(offsets), -_MOST_STRAYS - 1, axis=1)[:, -_MOST_STRAYS - 1]
         return np.where(reach > 0, np.frexp(reach / (self._size // 2))[1], _FINEST)
 
-    def _coarsen(self, least: Array) -> Array:
-        """Widen the cells to at least these exponents. The old grid may be shared, and is kept."""
-        size, exponents = self._size, np.maximum(self._exponents, least)
-        shifts, old = np.minimum(exponents - self._exponents, 30), self._grid
-        if old is not None and not shifts.any():
-            return old
-        grid = np.zeros((_depth(self._colouring), size**2))
-        if old is not None:
-            x, y = ((np.arange(size) - size // 2 >> shift) + size // 2 for shift in shifts)
-            places = (x[:, None] * size + y).ravel()
-            for plane, values in zip(grid, old, strict=True):
-                np.add.at(plane, places, values)
-        self._grid, self._exponents = grid, exponents
-        return grid
+    def _regrid(self, parts: list["Cloud"], exponents: Array) -> None:
+        """Take a new grid that holds the counts of `parts`, whose cells are no wider."""
+        size, half = self._size, self._size // 2
+        grid = np.zeros((_depth(self._colouring), size, size))
+        for part in parts:
+            shifts = np.minimum(exponents - part._exponents, 30)
+            x, y = ((np.arange(size) - half >> shift) + half for shift in shifts)
+            starts = [np.flatnonzero(np.diff(places, prepend=-1)) for places in (x, y)]
+            for plane, old in zip(grid, () if part._grid is None else part._grid, strict=False):
+                rows = np.add.reduceat(old.reshape(size, size), starts[0])
+                cells = np.add.reduceat(rows, starts[1], axis=1)
+                plane[x[0] : x[-1] + 1, y[0] : y[-1] + 1] += cells
+        self._grid, self._exponents = grid.reshape(len(grid), -1), exponents
 
     def _count(self, cells: Array, codes: Array) -> None:
         assert self._grid is not None

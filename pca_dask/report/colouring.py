@@ -1,5 +1,6 @@
 """Labels as colours: a few classes, or a gradient. A row's label travels as one float, its code."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -110,7 +111,12 @@ def _in_order(names: list[str]) -> tuple[str, ...]:
     try:
         return tuple(sorted(names, key=float))
     except ValueError:
-        return tuple(sorted(names))
+        return tuple(sorted(names, key=lambda name: re.sub(r"\d+", _padded, name)))
+
+
+def _padded(digits: re.Match[str]) -> str:
+    """So that "cluster 2" sorts before "cluster 10"."""
+    return digits[0].zfill(20)
 
 
 def _as_numbers(labels: Array) -> Array:

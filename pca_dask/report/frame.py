@@ -9,7 +9,7 @@ from pca_dask.report.cloud import Dots
 
 _TAIL = 0.01  # of the rows, on each side of the bulk
 _FAR = 3  # widths of the bulk, beyond which a row would squash the rest
-_MOST_PIXELS = 320
+_LEAST_PIXELS, _MOST_PIXELS = 48, 320
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,9 @@ def _limits(values: Array, weights: Array) -> tuple[float, float]:
 
 
 def binned(dots: Dots, frame: Frame) -> tuple[Dots, tuple[float, ...]]:
-    """The dots as images, with their extent. Fewer rows get larger pixels."""
-    most = int(np.clip(0.8 * np.sqrt(dots.weights.sum()), 2, _MOST_PIXELS))
+    """The dots as images, with their extent. Few rows, or few places, get larger pixels."""
+    fine = min(0.8 * np.sqrt(dots.weights.sum()), 3 * np.sqrt(len(dots.weights)))
+    most = int(np.clip(fine, _LEAST_PIXELS, _MOST_PIXELS))
     x, y = (frame.edges(dots, axis, most) for axis in (0, 1))
     inside = dots.only(frame.holds(dots.xy))
     counts, *channels = (

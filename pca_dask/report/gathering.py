@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from pca_dask.blocks import Array, Block
+from pca_dask.engine.schedule import Resources, Schedule
 from pca_dask.errors import DataError
 from pca_dask.fitting.job import Job
 from pca_dask.kernels.tiles import dense, spans
@@ -20,8 +21,9 @@ from pca_dask.settings import Settings
 from pca_dask.solvers.base import PRODUCT_FLOPS, Sweep
 
 N_LEADERS = 10
-_PIECE_ROWS = 1 << 15
+_PIECE_ROWS = 1 << 14
 _POINT_BYTES, _POINT_SECONDS = 256, 5e-8  # of a point on its way into a cloud
+_UNNOTICED_SECONDS = 5
 CODE = -1  # as one of a pair: the label's code
 
 
@@ -141,12 +143,7 @@ def gather(
     job = Job(source, Settings(memory_limit=memory_limit))
     read, colouring = (labels, labels.colouring) if isinstance(labels, Labels) else (None, labels)
     layout, d = source.layout, source.layout.n_features
-    for size in GRID_SIZES:
-        sweep = _sweep(source, measures, Cloud.nbytes(size, colouring))
-        lanes = best_lanes(sweep, layout, job.resources, measures.held_bytes)
-        if lanes.peak_bytes <= job.resources.memory:
-            break
-    schedule = require_fit(lanes, job.resources, "Reading the rows to draw them")
+    size, schedule = _plan(source, measures, colouring, job.resources)
     centres = job.peek(GatherPass(measures, read, colouring, d).find_centres, schedule)
     if centres is None and layout.n_samples is None:  # a filter emptied the first blocks
         return gather(source.with_known_length(), measures, labels, memory_limit)
@@ -157,11 +154,31 @@ def gather(
     return gathered
 
 
+def _plan(
+    source: Source, measures: Measures, colouring: Colouring | None, resources: Resources
+) -> tuple[int, Schedule]:
+    """The finest grid that fits, and that is not bought with a much slower read."""
+    sweeps = {size: _sweep(source, measures, Cloud.nbytes(size, colouring)) for size in GRID_SIZES}
+    choices = {
+        size: best_lanes(sweep, source.layout, resources, measures.held_bytes)
+        for size, sweep in sweeps.items()
+    }
+    coarsest = choices[GRID_SIZES[-1]]
+    require_fit(coarsest, resources, "Reading the rows to draw them")
+    patience = 1.5 * coarsest.seconds + _UNNOTICED_SECONDS
+    return next(
+        (size, lanes.schedule)
+        for size, lanes in choices.items()
+        if lanes.peak_bytes <= resources.memory and lanes.seconds <= patience
+    )
+
+
 def _sweep(source: Source, measures: Measures, cloud_bytes: int) -> Sweep:
     (n, d), n_clouds = source.layout.shape, len(measures.pairs)
     seconds = math.prod((n, d, measures.flops_per_entry)) / PRODUCT_FLOPS
     leader_bytes = measures.n_rankings * N_LEADERS * 8 * d
     summary = n_clouds * cloud_bytes + leader_bytes
     scratch = measures.scratch_bytes + min(n, _PIECE_ROWS) * _POINT_BYTES
-    spare = cloud_bytes + 2 * leader_bytes  # while a grid is coarsened or leaders are joined
-    return Sweep(seconds + n * n_clouds * _POINT_SECONDS, summary + scratch + spare, summary, 256)
+    # Coarsening makes new grids, and a thread's allocator keeps the old ones' pages.
+    lane = 3 * summary + scratch
+    return Sweep(seconds + n * n_clouds * _POINT_SECONDS, lane, 2 * summary, 256)

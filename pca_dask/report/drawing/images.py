@@ -105,9 +105,8 @@ def draw_reconstructions(
 ) -> None:
     rebuilt = [reconstructed(leading(model, count), rows) for count in counts]
     titles = ["original", *(f"k = {count:,}" for count in counts)]
-    grid = []
+    grid, scale = [], _scale(np.array([canvas.image(row) for row in rows]), canvas, signed=False)
     for place, row in enumerate(rows):
-        scale = _scale(canvas.image(row), canvas, signed=False)
         versions = zip([row, *(rows[place] for rows in rebuilt)], titles, strict=True)
         grid.append([Panel(values, "" if place else title, scale) for values, title in versions])
     middles = _draw_grid(ax, grid, canvas, gap=0.04)

@@ -44,7 +44,7 @@ def colour_bar(ax: Axes, scale: ScalarMappable, label: str | None) -> Colorbar:
 
 def mark_dates(axis: Any, gradient: Gradient) -> None:
     if gradient.is_time:
-        locator = dates.AutoDateLocator(maxticks=7)
+        locator = dates.AutoDateLocator(minticks=3, maxticks=8)
         axis.set_major_locator(locator)
         axis.set_major_formatter(dates.AutoDateFormatter(locator))
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
+from matplotlib import colormaps, patheffects
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, LogNorm
 
@@ -74,9 +74,9 @@ def _draw_arrow(ax: Axes, start: Array, step: Array, name: str) -> None:
     tip, reach = start + step, start + 1.25 * step
     ax.set_xlim(min(*ax.get_xlim(), reach[0]), max(*ax.get_xlim(), reach[0]))
     ax.set_ylim(min(*ax.get_ylim(), reach[1]), max(*ax.get_ylim(), reach[1]))
-    for colour, width in (("white", 4), (INK, 2)):
-        arrow = {"arrowstyle": "-|>", "color": colour, "linewidth": width, "shrinkA": 0}
-        ax.annotate("", tuple(tip), tuple(start), arrowprops=arrow)
+    outline = [patheffects.withStroke(linewidth=4, foreground="white")]
+    arrow = {"arrowstyle": "-|>", "color": INK, "lw": 2, "shrinkA": 0, "path_effects": outline}
+    ax.annotate("", tuple(tip), tuple(start), arrowprops=arrow)
     ax.annotate(
         name,
         tuple(tip),
@@ -110,7 +110,9 @@ def _draw_density(ax: Axes, pixels: Dots, extent: Any, colouring: Colouring | No
     if colouring is None:
         masked = np.ma.masked_equal(counts, 0)
         image = ax.imshow(masked, cmap=_DENSITY, norm=scale, interpolation="none", **place)
-        colour_bar(ax, image, "rows in a pixel")
+        bar = colour_bar(ax, image, "rows in a pixel")
+        bar.ax.yaxis.set_major_formatter("{x:,.0f}")
+        bar.minorticks_off()
         return
     alpha = np.where(counts > 0, 0.5 + 0.5 * scale(np.maximum(counts, 1)).filled(0), 0)
     picture = np.dstack([colours_of(pixels, colouring, BLUE), alpha])
