@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from pca_dask.report.labels import Labels
     from pca_dask.storage.model_file import SavedModel
 
-_OTHER_OUTPUTS = ("model", "scores", "checkpoint")
+_OTHER_PATHS = ("model", "scores", "checkpoint")
 
 
 def _shape(text: str) -> tuple[int, ...]:
@@ -56,7 +56,7 @@ def check(options: Options, inputs: tuple[str, ...], source: "Source | None" = N
     if source is not None and options.image_shape:
         check_shape(options.image_shape, source.layout.n_features)
     if source is not None and options.color_by:
-        _stored_labels(options, source)
+        _stored_labels(options.color_by, source)
 
 
 def write(
@@ -91,7 +91,7 @@ def _destination(options: Options, inputs: tuple[str, ...]) -> Path:
     from pca_dask.storage.destination import check_apart
 
     path = check_page_path(options.report, overwrite=options.overwrite, inputs=inputs)
-    for name in _OTHER_OUTPUTS:
+    for name in _OTHER_PATHS:
         if other := getattr(options, name, None):
             check_apart(path, other, f"the {name}")
     return path
@@ -107,19 +107,29 @@ def _title(options: Options) -> str:
 
 
 def _labels(options: Options, source: "Source") -> "Labels | None":
-    from pca_dask.report.labels import given_labels
+    from pca_dask.report.labels import column_labels, given_labels
 
     if not options.color_by:
         return None
-    name = PurePosixPath(options.color_by).stem
-    return given_labels(_stored_labels(options, source), source.layout.shape[0], name)
+    if (values := _stored_labels(options.color_by, source)) is None:
+        return column_labels(source, options.color_by)
+    return given_labels(values, source.layout.shape[0], PurePosixPath(options.color_by).stem)
 
 
-def _stored_labels(options: Options, source: "Source") -> Any:
-    from pca_dask.report.label_files import stored_labels
-    from pca_dask.report.labels import check_labels
+def _stored_labels(name: str, source: "Source") -> Any:
+    """The array that --color-by names, or None if it names a label column of the input."""
+    from pca_dask.report.label_files import is_file, open_file, open_member
+    from pca_dask.report.labels import check_labels, label_columns
 
-    if (values := stored_labels(options.color_by, source.paths)) is None:
-        raise ValueError(f"--color-by {options.color_by} is not a file, or a part of the input.")
-    check_labels(values.shape, source.layout.shape[0])
-    return values
+    if name in (columns := label_columns(source)):
+        return None
+    values = open_member(name, source.paths)
+    if values is None and is_file(name):
+        values = open_file(name)
+    if values is not None:
+        check_labels(values.shape, source.layout.shape[0])
+        return values
+    if name in (source.features.names or ()):
+        raise ValueError(f"--color-by {name} is a feature. Fit with --exclude to make it a label.")
+    known = f" Its label columns are: {', '.join(columns[:20])}." if columns else ""
+    raise ValueError(f"--color-by {name} is neither a file nor a part of the input.{known}")

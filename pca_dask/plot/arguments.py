@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from pca_dask.estimators.base import Fitted
 from pca_dask.model import Model
+from pca_dask.readers.labels import open_labels
 from pca_dask.report.canvas import Canvas, canvas_of
 from pca_dask.report.measures import require_components
 from pca_dask.settings import is_count
@@ -55,6 +56,13 @@ def feature_index(model: Model, feature: int | str) -> int:
     if not model.present[index_of(index, model.n_features, "feature")]:
         raise ValueError(f"Feature {feature!r} has no values. Choose another.")
     return int(index)
+
+
+def opened_labels(labels: Any) -> tuple[Any, str | None]:
+    """A NumPy, Zarr or Dask array, and the name that a pandas or xarray column had."""
+    is_named = hasattr(labels, "index") or hasattr(labels, "coords")
+    name = getattr(labels, "name", None) if is_named else None
+    return open_labels(labels), None if name is None else str(name)
 
 
 def required_canvas(model: Model, shape: tuple[int, ...] | None) -> Canvas:

@@ -10,18 +10,16 @@ import numpy as np
 
 from pca_dask import api
 from pca_dask.blocks import Array
-from pca_dask.kernels.tiles import dense, spans
+from pca_dask.kernels.tiles import dense
 from pca_dask.readers import open_source
 from pca_dask.readers.dask_array import as_matrix
 from pca_dask.readers.source import Source
 from pca_dask.report.colouring import Census, Colouring, choose_colouring
-from pca_dask.report.labels import COUNTED_AT_ONCE, check_labels
+from pca_dask.report.labels import censuses, check_labels
 
 
 def beside_codes(source: Source, chosen: list[int], labels: Any) -> tuple[Source, Colouring]:
     """The chosen columns, and after them each row's code."""
-    if hasattr(labels, "to_dask_array"):
-        labels = labels.to_dask_array(lengths=True)
     if np.isnan(labels.shape).any():
         labels = labels.copy().compute_chunk_sizes()
     check_labels(labels.shape, source.layout.shape[0])
@@ -55,8 +53,7 @@ def _colouring(labels: Any) -> Colouring:
 
 
 def _census(block: Any, **_: Any) -> Array:
-    block = np.asarray(block)
-    return _merged(Census.of(block[rows]) for rows in spans(len(block), COUNTED_AT_ONCE))
+    return _merged(censuses(np.asarray(block)))
 
 
 def _merged(parts: Iterable[Census], **_: Any) -> Array:

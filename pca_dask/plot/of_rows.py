@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pca_dask.features import check_features
-from pca_dask.plot.arguments import axes, feature_index, index_of, model_of, required_canvas
+from pca_dask.plot.arguments import (axes, feature_index, index_of, model_of, opened_labels, required_canvas)
 from pca_dask.plot.lazy_labels import beside_codes
 from pca_dask.readers import open_noisily
 from pca_dask.readers.source import Source
@@ -117,11 +117,11 @@ def _dots(
     limit = limit or source.memory_limit
     if labels is None:
         return gather(source, columns(chosen), None, limit).clouds[0].dots(), None, None
-    source = source.with_known_length()
-    if not hasattr(labels, "__dask_graph__") or hasattr(labels, "dims"):
-        given = given_labels(labels, source.layout.shape[0])
+    source, (labels, name) = source.with_known_length(), opened_labels(labels)
+    if not hasattr(labels, "__dask_graph__"):
+        given = given_labels(labels, source.layout.shape[0], name)
         dots = gather(source, columns(chosen), given, limit).clouds[0].dots()
-        return dots, given.colouring, given.name
+        return dots, given.colouring, name
     coded, colouring = beside_codes(source, chosen, labels)
     measures = columns(list(range(len(chosen))), coded=True)
-    return gather(coded, measures, colouring, limit).clouds[0].dots(), colouring, None
+    return gather(coded, measures, colouring, limit).clouds[0].dots(), colouring, name

@@ -69,7 +69,19 @@ def check_shape(shape: tuple[int, ...], n_features: int) -> None:
 
 
 def _map_axes(model: Model) -> tuple[Axis, Axis] | None:
-    return None
+    """The last two dimensions' coordinates, if both are numbers in order."""
+    features = model.features
+    sizes = zip(features.dims or (), features.shape, strict=False)
+    over = {c.dims[0]: c.values for c in features.coordinates if c.dims == (c.name,)}
+    axes = [Axis(dim, over.get(dim, np.empty(0))) for dim, size in sizes if size > 1][-2:]
+    return (axes[0], axes[1]) if axes and all(is_ordered(a.values) for a in axes) else None
+
+
+def is_ordered(values: Array) -> bool:
+    if values.dtype.kind not in "iuf" or len(values) < 2 or not np.isfinite(values).all():
+        return False
+    steps = np.diff(values.astype(np.float64))
+    return bool((steps > 0).all() or (steps < 0).all())
 
 
 def on_features(model: Model, values: Array) -> Array:

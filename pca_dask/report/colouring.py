@@ -1,5 +1,6 @@
 """Labels as colours: a few classes, or a gradient. A row's label travels as one float, its code."""
 
+import contextlib
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -19,6 +20,8 @@ _PALETTE = (
 COLOURS = np.array([list(bytes.fromhex(colour)) for colour in _PALETTE.split()]) / 255
 GREY = np.full(3, 0.68)
 _MOST_COUNTED = 4096  # labels may all differ, so the rarest are forgotten
+_MOST_NUMBERED = 100  # texts such as "17" name clusters; more of them are measurements
+_ZONE = re.compile(r"(?<=:\d\d)(Z|[+-]\d\d:?\d\d)$")  # NumPy's times have none
 _MISSING = ("None", "nan", "NaT", "<NA>")
 
 
@@ -27,13 +30,21 @@ class Classes:
     """Codes count the names. The one after the last stands for rarer and missing labels."""
 
     names: tuple[str, ...]
-    rest: str | None = None  # what to call that last code, if any row has it
+    n_others: float = 0  # rarer labels; infinite if they were too many to count
+    has_gaps: bool = False
     n_channels = 3
 
     def encode(self, labels: Array) -> Array:
         found, inverse = _distinct(labels)
         codes: dict[str | None, int] = {name: code for code, name in enumerate(self.names)}
         return np.array([codes.get(name, len(codes)) for name in found], float)[inverse]
+
+    @property
+    def legend(self) -> list[str]:
+        """A name for each code that is in use."""
+        if not self.n_others:
+            return [*self.names, *["no label"] * self.has_gaps]
+        return [*self.names, f"{self.n_others:,} others" if self.n_others < np.inf else "others"]
 
     @property
     def colours(self) -> Array:
@@ -73,16 +84,23 @@ class Census:
     low: float = np.inf
     high: float = -np.inf
     is_time: bool = False
+    is_text: bool = False
+    has_words: bool = False  # text that is neither numbers nor dates
 
     @classmethod
     def of(cls, labels: Array) -> "Census":
         if labels.dtype.kind not in "iufM":
-            return cls(_count(labels)).merge(cls())
+            return cls._of_text(_count(labels)).merge(cls())
         numbers = _as_numbers(labels)
-        distinct = np.unique(numbers[np.isfinite(numbers)])
-        few = len(distinct) <= len(COLOURS)
-        span = distinct.min(initial=np.inf), distinct.max(initial=-np.inf)
-        return cls(_count(labels) if few else Counter(), few, *span, labels.dtype.kind == "M")
+        few = len(np.unique(numbers[np.isfinite(numbers)])) <= len(COLOURS)
+        counts = _count(labels) if few else Counter()
+        return cls(counts, few, *_span(numbers), labels.dtype.kind == "M")
+
+    @classmethod
+    def _of_text(cls, counts: Counter[str | None]) -> "Census":
+        if (parsed := _parsed(list(counts))) is None:
+            return cls(counts, is_text=True, has_words=True)
+        return cls(counts, True, *_span(_as_numbers(parsed)), parsed.dtype.kind == "M", True)
 
     def merge(self, other: "Census") -> "Census":
         counts = self.counts + other.counts
@@ -92,6 +110,8 @@ class Census:
             min(self.low, other.low),
             max(self.high, other.high),
             self.is_time or other.is_time,
+            self.is_text or other.is_text,
+            self.has_words or other.has_words,
         )
 
 
@@ -99,12 +119,12 @@ def choose_colouring(parts: Iterable[Census]) -> Colouring:
     census = reduce(Census.merge, parts, Census())
     names = sorted(filter(None, census.counts), key=lambda name: (-census.counts[name], name))
     if census.is_whole and len(names) <= len(COLOURS):
-        return Classes(_in_order(names), "no label" if None in census.counts else None)
-    if census.low < census.high:
+        return Classes(_in_order(names), has_gaps=None in census.counts)
+    are_names = census.has_words or (census.is_text and len(names) <= _MOST_NUMBERED)
+    if census.low < census.high and not are_names:
         return Gradient(float(census.low), float(census.high), census.is_time)
     kept = len(COLOURS) - 1
-    rest = f"{len(names) - kept:,} others" if census.is_whole else "others"
-    return Classes(_in_order(names[:kept]), rest)
+    return Classes(_in_order(names[:kept]), len(names) - kept if census.is_whole else np.inf)
 
 
 def _in_order(names: list[str]) -> tuple[str, ...]:
@@ -122,7 +142,25 @@ def _padded(digits: re.Match[str]) -> str:
 def _as_numbers(labels: Array) -> Array:
     if labels.dtype.kind == "M":
         return (labels - np.datetime64(0, "s")) / np.timedelta64(1, "D")
-    return labels.astype(np.float64)
+    if labels.dtype.kind in "biuf":
+        return labels.astype(np.float64)
+    found, inverse = _distinct(labels)
+    parsed = _parsed(found)
+    assert parsed is not None  # the census has seen them all
+    return _as_numbers(parsed)[inverse]
+
+
+def _parsed(names: list[str | None]) -> Array | None:
+    """Text as numbers or dates, if it all is: a CSV file's labels come as text."""
+    for kind, gap in ((float, "nan"), ("datetime64[us]", "NaT")):
+        with contextlib.suppress(ValueError):
+            return np.array([_ZONE.sub("", name or gap) for name in names], kind)  # type: ignore[call-overload,no-any-return]
+    return None
+
+
+def _span(numbers: Array) -> tuple[float, float]:
+    known = numbers[np.isfinite(numbers)]
+    return known.min(initial=np.inf), known.max(initial=-np.inf)
 
 
 def _count(labels: Array) -> Counter[str | None]:

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
 
-from pca_dask.blocks import Array, Block
+from pca_dask.blocks import ROWS, Array, Block
 from pca_dask.engine.schedule import Resources, Schedule
 from pca_dask.errors import DataError
 from pca_dask.fitting.job import Job
@@ -23,6 +23,7 @@ from pca_dask.solvers.base import PRODUCT_FLOPS, Sweep
 N_LEADERS = 10
 _PIECE_ROWS = 1 << 14
 _POINT_BYTES, _POINT_SECONDS = 256, 5e-8  # of a point on its way into a cloud
+_LABEL_BYTES = 64
 _UNNOTICED_SECONDS = 5
 CODE = -1  # as one of a pair: the label's code
 
@@ -121,15 +122,16 @@ class GatherPass:
 
     def _pieces(self, blocks: Iterable[Block]) -> Iterator[tuple[Block, list[Array]]]:
         """Runs of rows with their coordinates. The last is the code, if the measures give none."""
+        read = None if self.labels is None else self.labels.reader()
         for block in blocks:
-            codes = None if self.labels is None else self.labels.codes(block.rows)
+            labels = None if read is None else read(block.rows)
             for rows in spans(block.values.shape[0], _PIECE_ROWS):
                 piece = Block(block.values[rows], block.row + rows.start)
                 coordinates = self.measures.coordinates(piece)
-                if codes is not None:
-                    coordinates.append(codes[rows])
-                elif self.colouring is None:
+                if self.colouring is None:
                     coordinates.append(np.zeros(rows.stop - rows.start))
+                elif labels is not None:
+                    coordinates.append(self.colouring.encode(labels[rows]))
                 yield piece, coordinates
 
 
@@ -159,8 +161,12 @@ def _plan(
 ) -> tuple[int, Schedule]:
     """The finest grid that fits, and that is not bought with a much slower read."""
     sweeps = {size: _sweep(source, measures, Cloud.nbytes(size, colouring)) for size in GRID_SIZES}
+    layout = source.layout
+    if colouring is not None:  # a block's labels are read with it
+        copies = layout.block_copies + _LABEL_BYTES / max(layout.band_bytes(ROWS, 1), 1)
+        layout = replace(layout, block_copies=copies)
     choices = {
-        size: best_lanes(sweep, source.layout, resources, measures.held_bytes)
+        size: best_lanes(sweep, layout, resources, measures.held_bytes)
         for size, sweep in sweeps.items()
     }
     coarsest = choices[GRID_SIZES[-1]]

@@ -13,7 +13,7 @@ from pca_dask.readers.source import Source
 from pca_dask.report import model_sections
 from pca_dask.report.canvas import Canvas, canvas_of
 from pca_dask.report.gathering import gather
-from pca_dask.report.labels import Labels
+from pca_dask.report.labels import Labels, likely_labels
 from pca_dask.report.measures import PageMeasures, require_components
 from pca_dask.report.page_file import OPENING
 from pca_dask.report.row_sections import RowSections
@@ -54,6 +54,7 @@ def _read(
 ) -> RowSections:
     check_features(model.features, source.features, "the model")
     source = source.with_known_length()  # so that rows have numbers
+    labels = labels or likely_labels(source)
     measures = PageMeasures(model, source.layout.dtype)
     found = gather(source, measures, labels, memory_limit)
     return RowSections(model, source, labels, canvas, measures, found)

@@ -1,6 +1,5 @@
 """The parts of a page that need a read of the rows."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -23,7 +22,7 @@ from pca_dask.report.sections import Picture, Section, Table
 from pca_dask.report.words import component_name, counted, feature_name, shown
 
 _SIZE = 5.6, 4.2
-_N_EXAMPLES = 4
+_N_EXAMPLES, _MOST_NAMING = 4, 2
 
 
 @dataclass(frozen=True)
@@ -100,11 +99,22 @@ class RowSections:
         words: tuple[int, ...] = (),
     ) -> Table:
         header, cells = ["row", *columns], [[f"{row:,}" for row in leaders.rows], *columns.values()]
-        if self.labels is not None:
+        for name, labels in self._label_columns(leaders.rows.tolist()).items():
             words += (len(header),)
-            header.append(shown(self.labels.name or "label", 40))
-            cells.append([_label_of(self.labels.read, row) for row in leaders.rows.tolist()])
+            header.append(shown(name, 40))
+            cells.append([shown(label_name(label) or "", 40) for label in labels])
         return Table(caption, header, [list(row) for row in zip(*cells, strict=True)], words)
+
+    def _label_columns(self, rows: list[int]) -> dict[str, list[Any]]:
+        """The input's first label columns, which name the rows, and the one that colours them."""
+        read = self.source.label_reader()
+        found = {row: read(slice(row, row + 1)) for row in sorted(rows)}  # files read forwards
+        names = list(found[rows[0]])[:_MOST_NAMING] if rows else []
+        columns = {name: [np.asarray(found[row][name])[0] for row in rows] for name in names}
+        if self.labels is not None and self.labels.name not in columns:
+            read_one = self.labels.reader()
+            columns[self.labels.name or "label"] = [read_one(slice(r, r + 1))[0] for r in rows]
+        return columns
 
     @property
     def _key(self) -> dict[str, Any]:
@@ -125,7 +135,3 @@ class RowSections:
 def _culprit(model: Model, row: Array) -> str:
     misses = np.nan_to_num(np.abs(row - reconstructed(model, row[None])[0]))
     return feature_name(model, int(misses.argmax()))
-
-
-def _label_of(read: Callable[[slice], Array], row: int) -> str:
-    return shown(label_name(read(slice(row, row + 1))[0]) or "", 60)

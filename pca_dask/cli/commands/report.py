@@ -10,7 +10,7 @@ from pca_dask.cli.running import running
 
 @command
 @click.argument("model")
-@click.argument("input", required=False)
+@click.argument("input", nargs=-1)
 @click.option("-o", "--out", "report", required=True, metavar="PATH", help="Where to write.")
 @together(reporting.looks, overwrite, inputs.reading, running)
 def report(options: Options, outcome: Outcome) -> None:
@@ -20,6 +20,6 @@ def report(options: Options, outcome: Outcome) -> None:
     if options.color_by and not options.input:
         raise click.UsageError("--color-by needs an INPUT, whose rows it colours.")
     saved = load_model(options.model)
-    source = inputs.open_input(options) if options.input else None
+    source = inputs.open_input(options, saved.model.features) if options.input else None
     reporting.check(options, () if source is None else source.paths, source)
     reporting.write(options, outcome, saved, source, None)

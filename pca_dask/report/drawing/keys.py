@@ -54,7 +54,7 @@ def _scale(gradient: Gradient) -> ScalarMappable:
 
 
 def _draw_legend(ax: Axes, classes: Classes, title: str | None) -> None:
-    names = [*classes.names, classes.rest] if classes.rest else list(classes.names)
+    names = classes.legend
     marks = [Line2D([], [], marker="o", linestyle="", color=c) for c in classes.colours]
     legend = ax.legend(
         marks[: len(names)],

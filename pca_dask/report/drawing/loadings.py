@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 
 from pca_dask.blocks import Array
 from pca_dask.model import Model
+from pca_dask.report.canvas import is_ordered
 from pca_dask.report.drawing.style import BLUE, INK, RED, tidy
 from pca_dask.report.words import component_name, feature_name, literal
 
@@ -25,13 +26,15 @@ def draw_loadings(ax: Axes, model: Model, index: int, top: int) -> None:
 
 
 def positions(model: Model) -> Array | None:
-    """The features' names as numbers, if they are such, and in order: wavelengths, say."""
+    """The features' coordinate, or their names if those are numbers in order: wavelengths."""
+    for coordinate in model.features.coordinates:
+        if len(coordinate.values) == model.n_features and is_ordered(coordinate.values):
+            return coordinate.values
     try:
         numbers = np.array(model.features.names or ["none"], float)
     except ValueError:
         return None
-    steps = np.diff(numbers)
-    return numbers if np.isfinite(numbers).all() and (all(steps > 0) or all(steps < 0)) else None
+    return numbers if is_ordered(numbers) else None
 
 
 def draw_curve(ax: Axes, model: Model, values: Array, title: str) -> None:
