@@ -24,7 +24,9 @@ def main(data: str, picture: str) -> None:
     pca = PCA(5).fit(weighted)
     print("singular values:", *pca.singular_values_.round(8))
 
-    figure, axes = plt.subplots(1, 3, figsize=(12, 4.2), width_ratios=[2, 1, 1], layout="constrained")
+    figure, axes = plt.subplots(
+        1, 3, figsize=(12, 4.2), width_ratios=[2, 1, 1], layout="constrained"
+    )
     plot.scores(pca.transform(weighted), subject, pca=pca, ax=axes[0])
     for component, ax in enumerate(axes[1:]):
         plot.loadings(pca, component, top=18, names=table.columns[is_word], ax=ax)

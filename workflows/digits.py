@@ -65,7 +65,9 @@ def main(data: str | None, picture: str, fixed_split: bool) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", nargs="?", help="a .npz file with square images as the rows of X, and y")
+    parser.add_argument(
+        "data", nargs="?", help="a .npz file with square images as the rows of X, and y"
+    )
     parser.add_argument("--picture", default="digits.png")
     parser.add_argument("--fixed-split", action="store_true", help="one that any tool can repeat")
     main(**vars(parser.parse_args()))

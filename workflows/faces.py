@@ -2,7 +2,7 @@
 
     python workflows/faces.py [olivetti.npz]
 
-The Olivetti faces are from AT&T Laboratories Cambridge. Without a path, scikit-learn downloads them.
+The Olivetti faces are from AT&T Laboratories Cambridge. Without a path, scikit-learn fetches them.
 """
 
 import argparse

@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pca_dask.features import check_features
-from pca_dask.plot.arguments import (axes, feature_index, index_of, model_of, opened_labels, required_canvas)
+from pca_dask.plot.arguments import (
+    axes,
+    feature_index,
+    index_of,
+    model_of,
+    opened_labels,
+    required_canvas,
+)
 from pca_dask.plot.lazy_labels import beside_codes
 from pca_dask.readers import open_noisily
 from pca_dask.readers.source import Source

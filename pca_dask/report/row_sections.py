@@ -41,9 +41,11 @@ class RowSections:
             draw = partial(self._draw_directions, dots=dots.pop())
             pictures.append(Picture(embedded(draw, _SIZE), "The principal directions"))
         for pair, points in zip(self.measures.pairs, dots, strict=False):
-            names = [component_name(index, self.model) for index in pair if index != CODE]
+            indices = [index for index in pair if index != CODE]
+            names = [component_name(index, self.model) for index in indices]
             draw = partial(draw_scores, dots=points, names=names, **self._key)
-            pictures.append(Picture(embedded(draw, _SIZE), f"Scores on {' and '.join(names)}"))
+            description = "Scores on " + " and ".join(map(component_name, indices))
+            pictures.append(Picture(embedded(draw, _SIZE), description))
         text = f"All {counted(self.found.n_samples, 'row')} on the first components."
         if dots[0].cell is not None and self.labels and self.measures.pairs[0][1] != CODE:
             text += " A pixel mixes the colours of its rows, and is stronger where they are many."
