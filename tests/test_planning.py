@@ -78,7 +78,7 @@ def test_a_first_block_that_misleads_costs_a_read_and_no_accuracy(store, small_b
 
 def test_krylov_keeps_blocks_that_fit(store, reads):
     pca = PCA(5, svd_solver="randomized").fit(
-        store(with_spectrum(700, 300, np.arange(1, 300) ** -0.5))
+        store(with_spectrum(7000, 300, np.arange(1, 300) ** -0.3))
     )
     assert pca.n_passes_ > 1
     assert set(reads.values()) == {1}
