@@ -17,11 +17,19 @@ from workloads import WORKLOADS, prepare
 
 TALL = ["pca_dask", "pca_dask, tsqr", "scanpy", "scikit-learn", "dask-ml", "dask-ml, full"]
 DASK_INPUT = ["pca_dask, from_zarr", "pca_dask, any Dask array"]
+STREAMS = ["pca_dask, IncrementalPCA", "scikit-learn, IncrementalPCA"]
 LINEUPS = {
-    "tall": [*TALL, *DASK_INPUT, "pca_dask, transform", "dask-ml, transform"],
+    "tall": [
+        *TALL,
+        *DASK_INPUT,
+        "pca_dask, transform",
+        "dask-ml, transform",
+        *STREAMS,
+        "pca_dask, checkpoint",
+    ],
     "skinny": TALL,
     "big": ["pca_dask", "scikit-learn", "dask-ml"],
-    "wide": ["pca_dask", "scikit-learn", "dask-ml"],
+    "wide": ["pca_dask", "pca_dask, checkpoint", "scikit-learn", "dask-ml"],
     "sparse": ["pca_dask", "scanpy", "scikit-learn"],
 }
 

@@ -69,6 +69,26 @@ def scikit_learn(path):
     return lambda: PCA(K, random_state=0, copy=False).fit(load_whole(path)).explained_variance_
 
 
+def _fed_by_chunks(model, path):
+    def feed():
+        store = zarr.open_array(path, mode="r")
+        for start in range(0, store.shape[0], store.chunks[0]):
+            model.partial_fit(store[start : start + store.chunks[0]])
+        return model.explained_variance_
+
+    return feed
+
+
+def ours_incremental(path):
+    return _fed_by_chunks(import_all_of_ours().IncrementalPCA(K, memory_limit=LIMIT), path)
+
+
+def scikit_learn_incremental(path):
+    from sklearn.decomposition import IncrementalPCA
+
+    return _fed_by_chunks(IncrementalPCA(K, copy=False), path)
+
+
 def _timed_write(path, write):
     out = path.with_name("scores.zarr")
     shutil.rmtree(out, ignore_errors=True)
@@ -103,4 +123,7 @@ CONTENDERS = {
     "dask-ml, transform": dask_ml_transform,
     "scanpy": scanpy,
     "scikit-learn": scikit_learn,
+    "pca_dask, IncrementalPCA": ours_incremental,
+    "scikit-learn, IncrementalPCA": scikit_learn_incremental,
+    "pca_dask, checkpoint": lambda path: ours(path, checkpoint=path.with_name("checkpoint")),
 }

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from pca_dask.estimators.feature_selector import FeatureSelector
     from pca_dask.estimators.incremental_pca import IncrementalPCA
     from pca_dask.estimators.pca import PCA
+    from pca_dask.estimators.single_cell import annotate
     from pca_dask.estimators.tfidf import Tfidf
     from pca_dask.estimators.truncated_svd import TruncatedSVD
 
@@ -30,6 +31,7 @@ _HOMES = {
     "PCA": "estimators.pca",
     "Tfidf": "estimators.tfidf",
     "TruncatedSVD": "estimators.truncated_svd",
+    "annotate": "estimators.single_cell",
     "load": "api",
     "open": "api",
     "progress": "api",
@@ -50,6 +52,7 @@ __all__ = [
     "Tfidf",
     "TruncatedSVD",
     "__version__",
+    "annotate",
     "load",
     "open",
     "progress",

@@ -176,9 +176,12 @@ class LogLikelihood(_ResidualMap):
         super().__init__(model, dtype)
         self._deviation, self._noise = _gaussian_axes(model)
         n_features = int(model.present.sum())
-        self._n_noise = n_features - model.n_components
-        log_volume = np.log(self._deviation).sum() + self._n_noise * np.log(self._noise or 1)
-        self._constant = log_volume + n_features * np.log(2 * np.pi) / 2
+        self._n_noise, self._constant = n_features - model.n_components, np.inf
+        if _is_singular(model):
+            self._deviation, self._noise = np.ones(model.n_components), 1.0
+        else:
+            volume = np.log(self._deviation).sum() + self._n_noise * np.log(self._noise or 1)
+            self._constant = volume + n_features * np.log(2 * np.pi) / 2
 
     def _measure(self, centred: Array) -> Array:
         centred *= self.model.gain
@@ -192,15 +195,13 @@ class LogLikelihood(_ResidualMap):
 
 
 def _gaussian_axes(model: Model) -> tuple[Array, float]:
-    """The model's deviations along the components and across them, if it has a density."""
-    noise = model.noise_deviation
-    deviation = np.maximum(model.score_deviation, noise)
-    if not deviation.all() or (not noise and model.n_components < model.present.sum()):
-        raise ValueError(
-            "The components hold all of the variance, so the model's covariance is singular and "
-            "has no likelihood or inverse. Fit again with fewer components."
-        )
-    return deviation, noise
+    """The model's deviations along the components and across them."""
+    return np.maximum(model.score_deviation, model.noise_deviation), model.noise_deviation
+
+
+def _is_singular(model: Model) -> bool:
+    deviation, noise = _gaussian_axes(model)
+    return not deviation.all() or (not noise and model.n_components < model.present.sum())
 
 
 def _spiked(model: Model, along: Array, across: float) -> Array:
@@ -216,5 +217,10 @@ def covariance(model: Model) -> Array:
 
 
 def precision(model: Model) -> Array:
+    if _is_singular(model):
+        raise np.linalg.LinAlgError(
+            "The components hold all of the variance, so the model's covariance has no inverse. "
+            "Fit again with fewer components."
+        )
     deviation, noise = _gaussian_axes(model)
     return _spiked(model, deviation**-2.0, noise**-2.0 if noise else 0.0)

@@ -75,9 +75,16 @@ def test_faint_noise_is_measured_in_float32_input(store, float32_always):
     assert PCA(3).fit(store(x)).noise_variance_ == pytest.approx(expected.noise_variance_, rel=1e-3)
 
 
-def test_a_singular_model_has_no_likelihood():
+def test_a_singular_model_has_no_likelihood_or_precision():
+    pca = PCA(3).fit(signal(3, 8))
+    assert pca.score(signal(5, 8, seed=1)) == -np.inf
     with pytest.raises(ValueError, match="fewer components"):
-        PCA(1).fit(np.ones((5, 3))).score(np.ones((2, 3)))
+        pca.get_precision()
+
+
+def test_whitening_does_not_change_the_probabilistic_model():
+    x = signal(50, 6)
+    assert PCA(2, whiten=True).fit(x).score(x) == PCA(2).fit(x).score(x)
 
 
 def test_float32_stays_float32_and_accurate_around_a_large_mean(held):

@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from pca_dask.estimators.probabilistic import Probabilistic
 from pca_dask.estimators.streaming import Streaming
 
 
-class CCIPCA(Streaming):
+class CCIPCA(Streaming, Probabilistic):
     """Covariance-free incremental PCA: one read, and memory of the order of k times the features.
 
     It approximates, and does not measure its error: `error_estimate_` is NaN.

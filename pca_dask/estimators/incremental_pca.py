@@ -3,11 +3,12 @@
 import copy
 from typing import Any, Self
 
+from pca_dask.estimators.probabilistic import Probabilistic
 from pca_dask.estimators.streaming import Streaming
 from pca_dask.fitting.stream import merged
 
 
-class IncrementalPCA(Streaming):
+class IncrementalPCA(Streaming, Probabilistic):
     """PCA that learns batch by batch, and merges with models that were fitted apart.
 
     Where a features-by-features matrix fits in `memory_limit`, the result is `PCA`'s, whatever
@@ -25,19 +26,19 @@ class IncrementalPCA(Streaming):
     def __init__(
         self,
         n_components: int | float | str | None = None,
+        whiten: bool = False,  # these six may be positional, in dask-ml's order
+        copy: bool = True,
+        batch_size: int | None = None,
+        svd_solver: str = "auto",
+        iterated_power: int = 0,
+        random_state: Any = None,
         *,
         standardize: bool = False,
-        whiten: bool = False,
         memory_limit: str | float | None = None,
         missing: str = "error",
         feature_weights: Any = None,
         checkpoint: Any = None,
         checkpoint_key: str | None = None,
-        batch_size: int | None = None,
-        copy: bool = True,
-        svd_solver: str = "auto",
-        iterated_power: int = 0,
-        random_state: Any = None,
     ) -> None:
         self.n_components = n_components
         self.standardize = standardize

@@ -2,13 +2,11 @@
 
 from typing import Any
 
-from pca_dask import projection
-from pca_dask.blocks import Array
-from pca_dask.estimators.base import fitted
+from pca_dask.estimators.probabilistic import Probabilistic
 from pca_dask.estimators.solved import Solved
 
 
-class PCA(Solved):
+class PCA(Solved, Probabilistic):
     """Principal component analysis that checks its accuracy and keeps to a memory budget.
 
     Parameters
@@ -55,25 +53,24 @@ class PCA(Solved):
     """
 
     _saved_as = "PCA"
-    noise_variance_ = fitted(lambda model: model.noise_variance)
 
     def __init__(
         self,
         n_components: int | float | str | None = None,
-        *,
-        svd_solver: str = "auto",
-        standardize: bool = False,
+        copy: bool = True,  # these six may be positional, in dask-ml's order
         whiten: bool = False,
+        svd_solver: str = "auto",
         tol: float = 1e-6,
+        iterated_power: int | str = "auto",
+        random_state: Any = None,
+        *,
+        standardize: bool = False,
         max_passes: int | None = None,
         memory_limit: str | float | None = None,
         missing: str = "error",
         feature_weights: Any = None,
         checkpoint: Any = None,
         checkpoint_key: str | None = None,
-        random_state: Any = None,
-        copy: bool = True,
-        iterated_power: int | str = "auto",
         n_oversamples: int = 10,
         power_iteration_normalizer: str = "auto",
     ) -> None:
@@ -93,19 +90,3 @@ class PCA(Solved):
         self.iterated_power = iterated_power
         self.n_oversamples = n_oversamples
         self.power_iteration_normalizer = power_iteration_normalizer
-
-    def score_samples(self, X: Any) -> Any:
-        """Each row's log-likelihood under probabilistic PCA. Lazy unless X is in memory."""
-        return self._map_rows(projection.LogLikelihood, X)
-
-    def score(self, X: Any, y: Any = None) -> float:
-        """The mean log-likelihood of the rows."""
-        return float(self.score_samples(X).mean())
-
-    def get_covariance(self) -> Array:
-        """The covariance of the probabilistic model: the components plus even noise."""
-        return projection.covariance(self._fitted_model())
-
-    def get_precision(self) -> Array:
-        """The inverse of `get_covariance()`."""
-        return projection.precision(self._fitted_model())

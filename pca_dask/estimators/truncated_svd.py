@@ -21,20 +21,20 @@ class TruncatedSVD(Solved):
     def __init__(
         self,
         n_components: int = 2,
-        *,
-        algorithm: str = "auto",
+        algorithm: str = "auto",  # these five may be positional, in dask-ml's order
+        n_iter: int | str = "auto",
+        random_state: Any = None,
         tol: float = 1e-6,
+        compute: bool = True,
+        *,
         max_passes: int | None = None,
         memory_limit: str | float | None = None,
         missing: str = "error",
         feature_weights: Any = None,
         checkpoint: Any = None,
         checkpoint_key: str | None = None,
-        random_state: Any = None,
-        n_iter: int | str = "auto",
         n_oversamples: int = 10,
         power_iteration_normalizer: str = "auto",
-        compute: bool = True,
     ) -> None:
         self.n_components = n_components
         self.algorithm = algorithm

@@ -3,11 +3,13 @@
 from typing import Any
 
 import numpy as np
+from scipy import linalg
 
 from pca_dask.blocks import Array
 from pca_dask.fitting.intake import Intake
 from pca_dask.fitting.preparation import Preparation
 from pca_dask.model import Model
+from pca_dask.moments import EPS
 from pca_dask.settings import Settings
 from pca_dask.solvers.base import Solution, against_first
 
@@ -23,7 +25,10 @@ def build_model(
     # scikit-learn's TruncatedSVD divides by n. One row so far has no spread, and no freedom.
     dof = (intake.dof or 1.0) if settings.center else intake.weight
     ratios = against_first(solution.singular_values)
-    components = _signed(solution.components, _stored_type(dtype, ratios, settings.tol))
+    components = _signed(
+        _with_fixed_null_axes(solution.components, ratios),
+        _stored_type(dtype, ratios, settings.tol),
+    )
     return Model(
         components=restored(components, 0),
         singular_values=solution.singular_values * unit,
@@ -50,6 +55,19 @@ def _stored_type(dtype: np.dtype[Any], ratios: Array, tol: float) -> Any:
     """float32 input gets float32 components, unless rounding them would break the promise."""
     harmless = tol >= 1e-7 and ratios.max(initial=1) ** 2 < 1e3
     return np.float32 if dtype.char == "f" and harmless else np.float64
+
+
+def _with_fixed_null_axes(components: Array, ratios: Array) -> Array:
+    """Any direction will do for a variance of zero, so make it the same for every route."""
+    real = components[: np.count_nonzero((ratios > 0) & (ratios < 1 / (32 * EPS)))]
+    if len(real) == len(components):
+        return components
+    shape = len(components) - len(real), components.shape[1]
+    null = np.random.default_rng(0).standard_normal(shape)
+    for _ in range(2):
+        null -= (null @ real.T) @ real
+        null = linalg.qr(null.T, mode="economic", overwrite_a=True, check_finite=False)[0].T
+    return np.vstack([real, null])
 
 
 def _signed(components: Array, dtype: Any) -> Array:

@@ -41,7 +41,8 @@ def count_kept(settings: Settings, singular_values: Array, total_norm: float, n:
     if not total_norm:
         return 1
     explained = np.cumsum((singular_values / total_norm) ** 2)
-    return min(int(np.searchsorted(explained, settings.fraction, "right")) + 1, available)
+    # More than the fraction must be explained, as in scikit-learn, and not just by rounding.
+    return min(int(np.searchsorted(explained, settings.fraction + 1e-14)) + 1, available)
 
 
 def _most_likely_rank(singular_values: Array, n: int) -> int:
