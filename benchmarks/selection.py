@@ -85,8 +85,9 @@ CASES = {
 
 def run(name, folder):
     load, work = CASES[name]
+    Tfidf().fit_transform(sparse.eye_array(2, format="csr"))  # so that no import is timed
     result, seconds, peak = measured(partial(work, load(folder)))
-    found = result if load in (store, head) else ""
+    found = result if load is store else ""
     return f"{name:40} {seconds:6.2f} s {peak / 1e6:6.0f} MB  {found}"
 
 

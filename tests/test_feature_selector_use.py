@@ -224,6 +224,19 @@ def test_names_pickles_and_pipelines():
     assert_array_equal(pipeline.transform(x).to_numpy(), x[:, [3, 11, 28]])
 
 
+def test_named_columns_and_row_labels_carry_through():
+    x, y = planted(d=4, columns=(0, 1, 3))
+    table = pd.DataFrame(np.exp(x), index=np.arange(2000)[::-1], columns=list("abcd"))
+    pipeline = make_pipeline(Tfidf(norm=None), FeatureSelector(3)).set_output(transform="pandas")
+    table[table < 0.3] = 0
+    result = pipeline.fit_transform(table, y)
+    assert list(result.columns) == list(pipeline.get_feature_names_out()) == ["a", "b", "d"]
+    assert result.index.equals(table.index)
+    with pytest.raises(DataError, match="same order"):
+        pipeline[1].transform(table[list("dcba")])
+    assert not hasattr(pipeline[1].fit(x, y), "feature_names_in_")
+
+
 @pytest.mark.parametrize("options", FILTERS[:3])
 def test_planted_features_in_a_store_larger_than_the_limit(options, large_store):
     tracemalloc.start()

@@ -1,8 +1,10 @@
 import math
 import pickle
 
+import anndata
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 import zarr
 from hypothesis import given
@@ -16,8 +18,6 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import pca_dask
 from pca_dask import PCA, BudgetError, DataError, Tfidf, TruncatedSVD
-from pca_dask.readers.lazy import as_dask
-from pca_dask.readers.sparse import open_sparse
 
 
 def counts(n=90, d=40, seed=0):
@@ -37,14 +37,13 @@ def sparse_blocks(x, chunks, kind=sparse.csr_array):
     return da.from_array(x, chunks=chunks).map_blocks(kind, meta=kind((0, 0), dtype=x.dtype))
 
 
-def sparse_reader(x):
-    """A sparse source that is read by lanes, as a sparse store is."""
-    source = open_sparse(sparse.csr_array(x))
-    source.layout = type(source.layout)(**vars(source.layout) | {"in_memory": False})
-    return as_dask(source, "test", 16)
+@pytest.fixture
+def sparse_store(tmp_path):
+    def write(x):
+        anndata.AnnData(sparse.csr_matrix(x)).write_h5ad(tmp_path / "counts.h5ad")
+        return tmp_path / "counts.h5ad"
 
-
-SPARSE_LAZY = [lambda x: sparse_blocks(x, (17, 25), sparse.csr_matrix), sparse_reader]
+    return write
 
 
 def test_dense_input(held, small_bands):
@@ -106,20 +105,21 @@ def test_sparse_rows_across_tiles(shape):
     assert_allclose(Tfidf().fit_transform(sparse.csr_array(x)).toarray(), expected(x), rtol=1e-13)
 
 
-@pytest.mark.parametrize("lazy", SPARSE_LAZY)
+@pytest.mark.parametrize("stored", [False, True])
 @pytest.mark.parametrize("kind", [PCA, TruncatedSVD])
-def test_lazy_sparse_results_feed_every_solver(lazy, kind, solver, small_bands):
+def test_lazy_sparse_results_feed_every_solver(stored, kind, solver, sparse_store, small_bands):
     x = counts()
-    weighted = Tfidf().fit_transform(lazy(x))
+    lazy = sparse_store(x) if stored else sparse_blocks(x, (17, 25), sparse.csr_matrix)
+    weighted = Tfidf().fit_transform(lazy)
     assert_allclose(weighted[5:60].compute().toarray(), expected(x)[5:60])
     fitted = kind(3, **{"svd_solver" if kind is PCA else "algorithm": solver}).fit(weighted)
     matrix = expected(x) - (kind is PCA) * expected(x).mean(axis=0)
     assert_allclose(fitted.singular_values_, np.linalg.svd(matrix)[1][:3], rtol=1e-6)
 
 
-def test_results_can_be_written(store, tmp_path):
+def test_results_can_be_written(store, sparse_store, tmp_path):
     x = counts()
-    for i, source in enumerate([store(x), sparse_reader(x)]):
+    for i, source in enumerate([store(x), sparse_store(x)]):
         pca_dask.to_zarr(Tfidf().fit_transform(source), tmp_path / f"out{i}.zarr")
         assert_allclose(zarr.open_array(tmp_path / f"out{i}.zarr")[:], expected(x))
 
@@ -175,8 +175,6 @@ def test_scikit_learn_conventions():
 
 @pytest.mark.parametrize("lazy", [da.from_array, sparse_blocks])
 def test_new_york_times(real_data, lazy):
-    import pandas as pd
-
     table = pd.read_csv(real_data / "nytimes.csv").drop(columns="class.labels")
     assert table.columns[0] == "X."
     weighted = Tfidf().fit_transform(lazy(table.to_numpy(), (25, 2000)))

@@ -43,7 +43,8 @@ class FeatureSelector(Columnwise):
         For ranking by mutual information, from 2 to 256.
     covariance : "pooled" or "per_class"
         For the mutual information of subsets. "per_class" also finds classes that differ only
-        in spread or correlation, and holds a features-by-features matrix for each class.
+        in spread or correlation. It holds a features-by-features matrix for each class, and
+        features that are nearly always zero mislead it.
     estimator, scoring, cv, max_samples
         The wrapper's classifier, its scikit-learn score, the number of stratified folds, and
         the most rows in its sample.

@@ -55,8 +55,9 @@ class FrequencyPass:
 
 def _count_into(with_word: Array, values: Matrix) -> None:
     if is_sparse(values):
-        for run in spans(values.nnz, _TILE_ENTRIES):  # a stored zero is not an occurrence
-            np.add.at(with_word, values.indices[run], (values.data[run] > 0).astype(np.int64))
+        for run in spans(values.nnz, _TILE_ENTRIES):
+            words, occurs = values.indices[run], values.data[run] > 0  # zeros may be stored
+            np.add.at(with_word, words if occurs.all() else words[occurs], 1)
         return
     for rows in spans(len(values), _tile_rows(len(with_word))):
         with_word += (values[rows] > 0).view(np.uint8).sum(axis=0, dtype=np.uint16)
