@@ -1,6 +1,6 @@
 """What a report on 10 million rows adds to a run: seconds, peak memory and the page's size.
 
-python benchmarks/report.py FOLDER [--memory-limit 200MB] [--labels]
+python benchmarks/report.py FOLDER [--memory-limit 250MB] [--labels]
 """
 
 import argparse
@@ -43,7 +43,7 @@ def measure(folder: Path, options: list[str]) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path, help="where the 2.4 GB store is kept between runs")
-    parser.add_argument("--memory-limit", default="200MB")
+    parser.add_argument("--memory-limit", default="250MB")
     parser.add_argument("--labels", action="store_true", help="colour the scores by 10 classes")
     given = parser.parse_args()
     if (given.folder / "model.zarr").exists():

@@ -45,7 +45,8 @@ def main(data: str | None, picture: str) -> None:
 
     figure, axes = plt.subplots(2, 2, figsize=(10, 8.5), layout="constrained")
     plot.components(pca, ax=axes[0, 0]).set_title("eigenfaces")
-    counts = axes[0, 1].imshow(confusion_matrix(person[test], predicted), cmap="Blues")
+    confusion = confusion_matrix(person[test], predicted, labels=np.unique(person))
+    counts = axes[0, 1].imshow(confusion, cmap="Blues")
     axes[0, 1].set(title="confusion matrix", xlabel="predicted person", ylabel="true person")
     figure.colorbar(counts, label="test images", shrink=0.8)
     plot.reconstructions(pca, unseen, 3, k=[10, 40, 150], ax=axes[1, 0]).set_title("compressed")

@@ -1,7 +1,7 @@
 """The options that ask for a report, and the writing of it, for any command that has a model."""
 
 import re
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from pca_dask.planning.plan import Plan
     from pca_dask.readers.source import Source
     from pca_dask.report.labels import Labels
+    from pca_dask.report.page_file import PageDestination
     from pca_dask.storage.model_file import SavedModel
 
 _OTHER_PATHS = ("model", "scores", "checkpoint")
@@ -42,7 +43,7 @@ option = together(
 def check(options: Options, inputs: tuple[str, ...], source: "Source | None" = None) -> None:
     """Refuse, before the fit, what would stop the report after it.
 
-    Given the source, this checks --color-by and --image-shape as well.
+    Given the source, this checks --color-by, --image-shape and the memory limit as well.
     """
     if options.report is None:
         if options.color_by or options.image_shape:
@@ -50,13 +51,17 @@ def check(options: Options, inputs: tuple[str, ...], source: "Source | None" = N
         return
     from pca_dask.report.canvas import check_shape
     from pca_dask.report.extra import require_matplotlib
+    from pca_dask.report.measures import require_room
 
     require_matplotlib()
     _destination(options, inputs)
-    if source is not None and options.image_shape:
+    if source is None:
+        return
+    if options.image_shape:
         check_shape(options.image_shape, source.layout.n_features)
-    if source is not None and options.color_by:
+    if options.color_by:
         _stored_labels(options.color_by, source)
+    require_room(source, options.memory_limit, coloured=bool(options.color_by))
 
 
 def write(
@@ -71,7 +76,7 @@ def write(
     from pca_dask.report.page import build_page
     from pca_dask.report.page_file import write_page
 
-    path = _destination(options, () if source is None else source.paths)
+    destination = _destination(options, () if source is None else source.paths)
     page = build_page(
         saved,
         _title(options),
@@ -82,19 +87,19 @@ def write(
         notes=outcome.notes,
         memory_limit=options.memory_limit,
     )
-    write_page(page, path, overwrite=options.overwrite)
+    write_page(page, destination)
     outcome.wrote("report", options.report)
 
 
-def _destination(options: Options, inputs: tuple[str, ...]) -> Path:
+def _destination(options: Options, inputs: tuple[str, ...]) -> "PageDestination":
     from pca_dask.report.page_file import check_page_path
     from pca_dask.storage.destination import check_apart
 
-    path = check_page_path(options.report, overwrite=options.overwrite, inputs=inputs)
+    destination = check_page_path(options.report, overwrite=options.overwrite, inputs=inputs)
     for name in _OTHER_PATHS:
         if other := getattr(options, name, None):
-            check_apart(path, other, f"the {name}")
-    return path
+            check_apart(destination.path, other, f"the {name}")
+    return destination
 
 
 def _title(options: Options) -> str:

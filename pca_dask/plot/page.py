@@ -36,4 +36,4 @@ def report(
         labels = given_labels(values, source.layout.shape[0], name)
     limit = pca.memory_limit
     page = build_page(saved, title, source, labels=labels, shape=shape, memory_limit=limit)
-    write_page(page, target, overwrite=overwrite)
+    write_page(page, target)

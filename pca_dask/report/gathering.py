@@ -24,6 +24,8 @@ N_LEADERS = 10
 _PIECE_ROWS = 1 << 14
 _POINT_BYTES, _POINT_SECONDS = 256, 5e-8  # of a point on its way into a cloud
 _LABEL_BYTES = 64
+# The pages that a pass has used are not handed back in time for these to use them.
+_DRAWING_BYTES, _CENSUS_BYTES = 12e6, 10e6
 _UNNOTICED_SECONDS = 5
 CODE = -1  # as one of a pair: the label's code
 
@@ -145,7 +147,7 @@ def gather(
     job = Job(source, Settings(memory_limit=memory_limit))
     read, colouring = (labels, labels.colouring) if isinstance(labels, Labels) else (None, labels)
     layout, d = source.layout, source.layout.n_features
-    size, schedule = _plan(source, measures, colouring, job.resources)
+    size, schedule = plan_gathering(source, measures, colouring, job.resources)
     centres = job.peek(GatherPass(measures, read, colouring, d).find_centres, schedule)
     if centres is None and layout.n_samples is None:  # a filter emptied the first blocks
         return gather(source.with_known_length(), measures, labels, memory_limit)
@@ -156,17 +158,18 @@ def gather(
     return gathered
 
 
-def _plan(
+def plan_gathering(
     source: Source, measures: Measures, colouring: Colouring | None, resources: Resources
 ) -> tuple[int, Schedule]:
     """The finest grid that fits, and that is not bought with a much slower read."""
     sweeps = {size: _sweep(source, measures, Cloud.nbytes(size, colouring)) for size in GRID_SIZES}
-    layout = source.layout
+    layout, drawing = source.layout, _DRAWING_BYTES
     if colouring is not None:  # a block's labels are read with it
+        drawing += _CENSUS_BYTES
         copies = layout.block_copies + _LABEL_BYTES / max(layout.band_bytes(ROWS, 1), 1)
         layout = replace(layout, block_copies=copies)
     choices = {
-        size: best_lanes(sweep, layout, resources, measures.held_bytes)
+        size: best_lanes(sweep, layout, resources, measures.held_bytes + drawing)
         for size, sweep in sweeps.items()
     }
     coarsest = choices[GRID_SIZES[-1]]

@@ -66,15 +66,17 @@ def column_labels(source: Source, name: str) -> Labels:
 
 
 def likely_labels(source: Source) -> Labels | None:
-    """The first of the input's label columns that sorts its rows into a few classes."""
+    """The first of the input's label columns that sorts its rows into a few classes, or time."""
     n_samples = source.layout.shape[ROWS]
     head = min(n_samples, 1000)
-    for name, values in source.label_reader()(slice(0, head)).items():
-        if _is_few(choose_colouring(censuses(np.asarray(values))), head):
+    columns = {name: np.asarray(v) for name, v in source.label_reader()(slice(0, head)).items()}
+    for name, values in columns.items():
+        if _is_few(choose_colouring(censuses(values)), head):
             labels = column_labels(source, name)
             if _is_few(labels.colouring, n_samples, least=2):
                 return labels
-    return None
+    times = (name for name, values in columns.items() if values.dtype.kind == "M")
+    return next((column_labels(source, name) for name in times), None)
 
 
 def _is_few(colouring: Colouring, n_samples: int, least: int = 0) -> bool:

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from pca_dask.blocks import Array, Block
+from pca_dask.engine.executors import current_executor
 from pca_dask.errors import NonFiniteError
 from pca_dask.kernels.tiles import dense, norm
 from pca_dask.model import Model
 from pca_dask.projection import Reconstruction, ReconstructionError, Scores
 from pca_dask.readers.source import Source
-from pca_dask.report.gathering import CODE
+from pca_dask.report.colouring import Classes
+from pca_dask.report.gathering import CODE, plan_gathering
 
 _ENOUGH_VARIANCE = 0.95
 
@@ -102,6 +104,12 @@ class PageMeasures:
         for scores, middle, spread in zip(coordinates, self._middle, self._spread, strict=False):
             squares += ((scores - middle) / (spread or 1)) ** 2
         return [np.sqrt(squares)] + ([] if self._error is None else [self._error(block)])
+
+
+def require_room(source: Source, memory_limit: Any, *, coloured: bool) -> None:
+    """Refuse, before there is a model, a limit that the plainest picture would not fit in."""
+    resources = current_executor(in_memory=source.layout.in_memory).resources(memory_limit)
+    plan_gathering(source, Columns([0]), Classes(()) if coloured else None, resources)
 
 
 def picked_rows(source: Source, numbers: Array) -> Array:

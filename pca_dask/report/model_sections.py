@@ -110,7 +110,6 @@ def _images(model: Model, canvas: Canvas) -> Section:
 
 def accuracy_section(saved: SavedModel, notes: list[str]) -> Section:
     model, settings = saved.model, saved.settings
-    worst = float(model.error_estimate.max(initial=0))
     steps = {
         "centred": model.centered,
         "standardised": settings.standardize,
@@ -121,7 +120,7 @@ def accuracy_section(saved: SavedModel, notes: list[str]) -> Section:
     facts = [
         ("estimator", saved.estimator),
         ("solver", f"{model.solver}, {counted(model.n_passes, 'pass')}"),
-        ("relative error", f"about {worst:.0e}" if np.isfinite(worst) else "not estimated"),
+        ("relative error", _accuracy(saved)),
         ("preparation", ", ".join(name for name, done in steps.items() if done) or "none"),
     ]
     if absent := int(np.sum(~model.present)):
@@ -130,6 +129,15 @@ def accuracy_section(saved: SavedModel, notes: list[str]) -> Section:
         facts.append(("only rounding", counted(null, "component")))
     text = "The error is the fit's own estimate, for the least accurate of the variances."
     return Section("Accuracy", text, facts=facts + [("note", note) for note in notes])
+
+
+def _accuracy(saved: SavedModel) -> str:
+    worst = float(saved.model.error_estimate.max(initial=0))
+    if not np.isfinite(worst):
+        return "unknown: this solver approximates, and does not measure its error"
+    if saved.model.solver == "low_rank":
+        return f"at most {worst:.1e}"
+    return f"about {worst:.0e}, for a tolerance of {saved.settings.tol:g}"
 
 
 def plan_section(plan: Plan) -> Section:

@@ -1,51 +1,39 @@
 """Where a page may go, and writing it there whole or not at all."""
 
 import os
-import uuid
 from collections.abc import Iterable
-from pathlib import Path
 
+from pca_dask.errors import StorageError
 from pca_dask.storage.destination import check_apart, check_destination
 from pca_dask.storage.locations import is_url, local_path
-from pca_dask.storage.staging import flush
+from pca_dask.storage.table_file import TableDestination, staged_file
 
 OPENING = "<!DOCTYPE html>\n<!-- A report written by pca_dask -->\n"
 
 
+class PageDestination(TableDestination):
+    """One file, like a table, and known for ours by its first lines."""
+
+    def _is_ours(self) -> bool:
+        with self.path.open("rb") as stream:
+            return stream.read(len(OPENING)) == OPENING.encode()
+
+
 def check_page_path(
     location: str | os.PathLike[str], *, overwrite: bool, inputs: Iterable[str] = ()
-) -> Path:
-    path = local_path(location)
-    if is_url(os.fspath(location)) or not path.exists():
-        return check_destination(location, "report", overwrite=overwrite, inputs=inputs).path
+) -> PageDestination:
+    if is_url(os.fspath(location)):
+        raise StorageError("A report must go to a local path, not to a URL.")
+    destination = PageDestination(local_path(location), "report", overwrite)
     for other in inputs:
-        check_apart(path, other, "the input")
-    if not _is_page(path):
-        raise FileExistsError(
-            f"{path} exists and is not a report that pca_dask wrote, so it is never overwritten. "
-            "Choose another path, or remove it yourself."
-        )
-    if not overwrite:
-        raise FileExistsError(
-            f"{path} already exists. Pass overwrite=True (--overwrite) to replace it."
-        )
-    return path
+        check_apart(destination.path, other, "the input")
+    if destination.path.exists():
+        destination.check_existing()
+    else:
+        check_destination(location, "report", overwrite=overwrite)
+    return destination
 
 
-def _is_page(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as stream:
-        return stream.read(len(OPENING)) == OPENING.encode()
-
-
-def write_page(page: str, path: Path, *, overwrite: bool) -> None:
-    draft = path.with_name(f".pca-dask-{uuid.uuid4().hex}.partial")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
+def write_page(page: str, destination: PageDestination) -> None:
+    with staged_file(destination) as draft:
         draft.write_bytes(page.encode())
-        flush(draft)
-        check_page_path(path, overwrite=overwrite)  # something may have come there meanwhile
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

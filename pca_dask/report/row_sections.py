@@ -21,7 +21,7 @@ from pca_dask.report.measures import PageMeasures, picked_rows, reconstructed
 from pca_dask.report.sections import Picture, Section, Table
 from pca_dask.report.words import component_name, counted, feature_name, shown
 
-_SIZE = 5.6, 4.2
+_SIZE = 5.1, 3.9
 _N_EXAMPLES, _MOST_NAMING = 4, 2
 
 
@@ -131,7 +131,7 @@ class RowSections:
         names, counts = [f"row {row:,}" for row in numbers], default_counts(self.model)
         given = {"model": self.model, "canvas": self.canvas, "names": names, "counts": counts}
         draw = partial(draw_reconstructions, rows=rows, **given)  # type: ignore[arg-type]
-        return Picture(embedded(draw, (5.4, 4.4)), f"{description} and their reconstructions")
+        return Picture(embedded(draw, (4.9, 4.1)), f"{description} and their reconstructions")
 
 
 def _culprit(model: Model, row: Array) -> str:

@@ -36,6 +36,11 @@ def feature_name(model: Model, index: int) -> str:
     names, shape = model.features.names, model.features.shape
     if names:
         return names[index]
+    places = np.unravel_index(index, shape)
+    over = {c.name: c.values for c in model.features.coordinates if c.dims == (c.name,)}
+    dims = model.features.dims or ()
+    if dims and all(dim in over for dim in dims):
+        return ", ".join(f"{dim} {over[dim][i]!s}" for dim, i in zip(dims, places, strict=True))
     if len(shape) > 1:
-        return f"[{', '.join(map(str, np.unravel_index(index, shape)))}]"
+        return f"[{', '.join(map(str, places))}]"
     return f"column {index}"

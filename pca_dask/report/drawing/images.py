@@ -18,6 +18,7 @@ from pca_dask.report.measures import leading, reconstructed
 from pca_dask.report.words import component_name, literal
 
 _NO_VALUE = "#a89f91"  # land, in an ocean field
+_CLIPPED = 0.005  # of the values, at each end of a colour scale
 _MOST_PIXELS, _MOST_TILE_PIXELS = 512, 192
 
 
@@ -30,9 +31,18 @@ class Panel:
     scale: ScalarMappable
 
 
+def _range(values: Array) -> tuple[float, float]:
+    """Without the most extreme few, one of which would leave the rest of a picture pale."""
+    if not values.size:
+        return 0.0, 0.0
+    ordered, spare = np.sort(values), int(_CLIPPED * values.size)
+    if ordered[-1 - spare] - ordered[spare] <= (ordered[-1] - ordered[0]) / 20:
+        spare = 0  # those few are the picture
+    return float(ordered[spare]), float(ordered[-1 - spare])
+
+
 def _scale(values: Array, canvas: Canvas, *, signed: bool) -> ScalarMappable:
-    known = values[np.isfinite(values)]
-    low, high = (float(known.min()), float(known.max())) if known.size else (0.0, 0.0)
+    low, high = _range(values[np.isfinite(values)])
     if signed or (canvas.axes is not None and low < 0 < high):
         reach = max(-low, high) or 1.0
         low, high, name = -reach, reach, "RdBu_r"
@@ -68,7 +78,7 @@ def draw_panel(ax: Axes, panel: Panel, canvas: Canvas, *, key: bool = True) -> N
         _draw_map(ax, panel, canvas)
     ax.set_title(panel.title)
     if key and not canvas.is_colour:
-        colour_bar(ax, panel.scale, None).ax.locator_params(nbins=5)
+        colour_bar(ax, panel.scale, None, extend="both").ax.locator_params(nbins=5)
 
 
 def _aspect(height: float, width: float) -> float:

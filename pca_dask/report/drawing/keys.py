@@ -35,9 +35,10 @@ def draw_key(ax: Axes, colouring: Colouring | None, title: str | None) -> None:
         _draw_legend(ax, colouring, title)
 
 
-def colour_bar(ax: Axes, scale: ScalarMappable, label: str | None) -> Colorbar:
+def colour_bar(ax: Axes, scale: ScalarMappable, label: str | None, **style: Any) -> Colorbar:
     """Inside the axes' own space, so that it is as tall as an image and shifts no neighbour."""
-    bar = ax.figure.colorbar(scale, cax=ax.inset_axes((1.03, 0, 0.035, 1)), label=label or "")
+    place = ax.inset_axes((1.03, 0, 0.035, 1))
+    bar = ax.figure.colorbar(scale, cax=place, label=label or "", **style)
     bar.outline.set_visible(False)  # type: ignore[operator]
     return bar
 
