@@ -193,7 +193,10 @@ def test_a_field_is_coloured_by_time_and_its_cells_are_named(x, tmp_path):
     field = as_field(x).assign_coords(time=pd.date_range("2001-01-01", periods=300))
     plot.report(PCA(2).fit(field), tmp_path / "r.html", field)
     page = Page(tmp_path / "r.html")
-    assert (page.worst()["time"][0], page.worst()["largest in"][0]) == ("2001-05-04", "lat 2, lon 6")
+    assert (page.worst()["time"][0], page.worst()["largest in"][0]) == (
+        "2001-05-04",
+        "lat 2, lon 6",
+    )
     assert "time" in page.pictures["Scores on PC1 and PC2"]
 
 
