@@ -68,6 +68,15 @@ def test_many_features_and_later_batches_that_dwarf_the_first():
     assert_exact(model.partial_fit(x[5000:]), x)
 
 
+@pytest.mark.parametrize("later", [1, 1e4])
+def test_float32_batches_stay_in_float32_while_that_is_safe(later, every_part):
+    x = signal(60_000, 64, dtype=np.float32)
+    model = fed(IncrementalPCA(4), np.split(x[:40_000], 4))
+    assert model._stream.tally.scatter.slip.any()
+    x[40_000:, :8] += later * x[40_000:, :1]
+    assert_exact(fed(model, np.split(x[40_000:], 2)), x)
+
+
 def test_matches_scikit_learns_attributes(held):
     x = signal(101, 6)
     theirs = sklearn.decomposition.IncrementalPCA(6, batch_size=10).fit(x)

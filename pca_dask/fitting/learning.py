@@ -15,6 +15,7 @@ from pca_dask.errors import BudgetError, DataError
 from pca_dask.features import check_features
 from pca_dask.fitting.job import Job
 from pca_dask.fitting.stream import Stream, stream_goal
+from pca_dask.kernels.tiles import fits_float32
 from pca_dask.planning.lanes import best_lanes, overhead, require_fit
 from pca_dask.readers.source import Source
 from pca_dask.settings import Settings
@@ -140,26 +141,28 @@ class _Incremental(_Teacher):
     def _run(self, task: Any, sweep: Sweep, held: float) -> Any:
         return self._job.run(self._weighted(task), self._schedule(sweep, held), "incremental")
 
+    def _squarings(self, goal: Goal) -> list[Precision]:
+        """The precisions that would save enough time on this batch to be worth a try."""
+        d, dtype = goal.layout.n_features, goal.layout.dtype
+        if self._n * d * d < _WORTH_SQUARING:
+            return []
+        single = fits_float32(dtype) and d >= 16 and 0 < (goal.settings.count or 0) <= d // 4
+        return [Precision.SINGLE] * single + [Precision.DOUBLE]
+
     def _exactly(self, tally: Tally, goal: Goal) -> Tally:
         d, nothing = goal.layout.n_features, Sketch.empty(goal.layout.n_features)
         held = 8 * d * d * (bool(tally.scatter) + bool(tally.triangle))
         if self._n <= recent_rows(d):
             sweep = Sweep(0, 24 * self._n * d, 8 * self._n * d, self._n)
             return tally.merge(Tally(self._run(SketchPass(goal, 2 * self._n), sweep, held)))
-        # Once squaring has failed, a stream is not tried that way again until it has doubled.
-        hopeful = (
-            tally.scatter
-            or not tally.triangle
-            or tally.triangle.centre.weight >= 2 * tally.weight_then
-        )
-        if self._n * d * d >= _WORTH_SQUARING and hopeful:
-            (sweep,) = Covariance().cost(goal, Precision.DOUBLE).sweeps
-            with contextlib.suppress(OutOfRangeError):
-                batch = self._run(ScatterPass(d, Precision.DOUBLE), sweep, held)
-                if (joint := tally.with_scatter(batch, goal)) is not None:
-                    return joint
-            seen = self._n + (tally.triangle.centre.weight if tally.triangle else 0)
-            tally = replace(tally, weight_then=max(tally.weight_then, seen))
+        for precision in self._squarings(goal):
+            if tally.may_try(precision):
+                (sweep,) = Covariance().cost(goal, precision).sweeps
+                with contextlib.suppress(OutOfRangeError):
+                    batch = self._run(ScatterPass(d, precision), sweep, held)
+                    if (joint := tally.with_scatter(batch, goal, precision)) is not None:
+                        return joint
+                tally = tally.having_failed(precision)
         (sweep,) = Tsqr().cost(goal, Precision.FULL).sweeps
         return tally.merge(Tally(nothing, triangle=self._run(TrianglePass(d), sweep, held)))
 

@@ -78,6 +78,8 @@ def merged(a: Stream, b: Stream, settings: Settings, other_settings: Settings) -
     for name in ("standardize", "feature_weights"):
         if not np.array_equal(getattr(settings, name), getattr(other_settings, name)):
             raise ValueError(f"The models differ in {name}, so they cannot be merged.")
+    if b.tally and b.tally.scatter and settings.n_components != other_settings.n_components:
+        raise ValueError("The models differ in n_components, and are exact only for their own.")
     check_same_features(a.intake, b.intake, "the first model")
     if set(a.parts) & set(b.parts):
         raise ValueError(

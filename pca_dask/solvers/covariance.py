@@ -132,7 +132,7 @@ def decompose(scatter: Scatter, goal: Goal, precision: Precision) -> Solution:
     del vectors
     errors = squaring_error(kept)
     if precision is Precision.SINGLE:
-        errors += _float32_error(scatter, components * gain, gain, kept) + FLOAT32_FLOOR
+        errors += float32_error(scatter, components * gain, gain, kept) + FLOAT32_FLOOR
     if goal.settings.wants_mle and squaring_error(values)[-1] > np.sqrt(goal.tol):
         errors = np.maximum(errors, 1)  # the choice rests on the smallest variances too
     score_norms = kept
@@ -143,7 +143,7 @@ def decompose(scatter: Scatter, goal: Goal, precision: Precision) -> Solution:
     return Solution(moments, kept, components, score_norms, rest, errors, rest_error)
 
 
-def _float32_error(scatter: Scatter, axes: Array, gain: Array, kept: Array) -> Array:
+def float32_error(scatter: Scatter, axes: Array, gain: Array, kept: Array) -> Array:
     """Give every entry the relative rounding measured on the diagonal, with the worst signs.
 
     Repeated values and outliers make rounding add up instead of cancel, so it is measured, not
@@ -153,7 +153,7 @@ def _float32_error(scatter: Scatter, axes: Array, gain: Array, kept: Array) -> A
     relative = np.abs(scatter.slip) / np.where(diagonal > 0, diagonal, np.inf)
     typical = np.median(relative[diagonal > 0]) if (diagonal > 0).any() else 0
     roots = np.sqrt(np.maximum(relative, typical))
-    weighted, spread = np.abs(axes) * roots, np.zeros_like(axes)
+    weighted, spread = np.abs(axes) * roots, np.zeros(axes.shape)
     for rows in spans(len(diagonal), 256):
         add_product(spread, weighted[:, rows], np.abs(scatter.matrix[rows]))
     variances = np.maximum(kept**2, 1e-100)

@@ -1,8 +1,8 @@
 """An exact summary of a stream, whatever its batches and their order.
 
 A batch cannot be read again, so each goes to the cheapest part that is safe for it: a scatter
-matrix while the variances that are wanted stand well clear of its rounding, an R factor
-otherwise, and plain rows while there are few.
+matrix while the variances that are wanted stand clear of its rounding, an R factor otherwise,
+and plain rows while there are few. More rows only raise variances, so what is safe stays safe.
 """
 
 from dataclasses import dataclass, replace
@@ -15,14 +15,15 @@ from scipy import linalg
 from pca_dask.blocks import Array
 from pca_dask.kernels.tiles import norm
 from pca_dask.kernels.triangle import empty_triangle, stacked
-from pca_dask.moments import Centre
+from pca_dask.moments import EPS, Centre
 from pca_dask.solvers import covariance, sketch
-from pca_dask.solvers.base import Goal, OutOfRangeError, Precision, Solution, squaring_error
+from pca_dask.solvers.base import Goal, OutOfRangeError, Precision, Solution
 from pca_dask.solvers.covariance import Scatter, ScatterPass
+from pca_dask.solvers.krylov_basis import multiply
 from pca_dask.solvers.sketch import Sketch
 from pca_dask.solvers.tsqr import Triangle, TrianglePass
 
-_SAFE_ERROR = 1e-9  # well under any tolerance, since later batches can only be guessed at
+_SAFE_ERROR = {Precision.SINGLE: 7e-7, Precision.DOUBLE: 1e-9}
 
 
 def tally_bytes(n_features: int) -> float:
@@ -39,8 +40,14 @@ class Tally:
     recent: Sketch
     triangle: Triangle | None = None
     scatter: Scatter | None = None
-    least_value: float = 0.0  # the smallest singular value that is wanted, when last looked at
+    axes: Array | None = None  # the scatter's components, when last looked at
     weight_then: float = 0.0
+    retry_at: tuple[float, ...] = (0.0, 0.0)  # for each precision, the weight to try it again at
+
+    @property
+    def weight(self) -> float:
+        parts = self.recent, self.triangle, self.scatter
+        return sum(part.centre.weight for part in parts if part)
 
     def merge(self, other: "Tally") -> "Tally":
         d = len(self.recent.norms)
@@ -49,32 +56,37 @@ class Tally:
         if len(recent.rows) > recent_rows(d):
             triangles.append(Triangle(recent.centre, stacked(empty_triangle(d), recent.rows)))
             recent = Sketch.empty(d)
-        return Tally(
-            recent,
-            _merged(TrianglePass(d), triangles),
-            _merged(ScatterPass(d, Precision.DOUBLE), [self.scatter, other.scatter]),
-            max(self.least_value, other.least_value),
-            self.weight_then + other.weight_then,
+        triangle = _merged(TrianglePass(d), triangles)
+        scatter = _merged(ScatterPass(d, Precision.DOUBLE), [self.scatter, other.scatter])
+        return replace(self, recent=recent, triangle=triangle, scatter=scatter)
+
+    def may_try(self, precision: Precision) -> bool:
+        has_axes = self.axes is not None or precision is Precision.DOUBLE
+        return has_axes and self.weight >= self.retry_at[precision]
+
+    def having_failed(self, precision: Precision) -> "Tally":
+        """A failed try wastes a read, so the next waits until the stream has doubled."""
+        later = (
+            2 * self.weight + 1 if p == precision else at for p, at in enumerate(self.retry_at)
         )
+        return replace(self, retry_at=tuple(later))
 
-    def with_scatter(self, batch: Scatter, goal: Goal) -> "Tally | None":
-        """None if squaring this batch would lose variances that are wanted."""
+    def with_scatter(self, batch: Scatter, goal: Goal, precision: Precision) -> "Tally | None":
+        """None if squaring this batch in that precision would spoil a variance that is wanted."""
         joint = self.merge(Tally(Sketch.empty(len(batch.matrix)), scatter=batch))
-        assert joint.scatter is not None
-        moments = joint.scatter.moments
-        if covariance.has_underflowed(joint.scatter, Precision.DOUBLE):
+        scatter = joint.scatter
+        assert scatter is not None
+        if covariance.has_underflowed(batch, precision):
             return None
-        size = norm(goal.norms(moments))
-        if not joint._resolves(size) and moments.weight >= 2 * joint.weight_then:
-            try:
-                values = covariance.decompose(joint.scatter, goal, Precision.DOUBLE).singular_values
-            except OutOfRangeError:
-                return None
-            joint = replace(joint, least_value=values.min(initial=size), weight_then=moments.weight)
-        return joint if joint._resolves(size) else None
-
-    def _resolves(self, size: float) -> bool:
-        return bool(squaring_error(np.array([size, self.least_value]))[1] <= _SAFE_ERROR)
+        if joint.axes is None or scatter.centre.weight >= 2 * joint.weight_then:
+            axes = covariance.decompose(scatter, goal, Precision.DOUBLE).components
+            joint = replace(joint, axes=axes, weight_then=scatter.centre.weight)
+        assert joint.axes is not None
+        return (
+            joint
+            if _error(scatter, joint.axes, goal, precision) <= _SAFE_ERROR[precision]
+            else None
+        )
 
     def as_sketch(self) -> Sketch:
         whole = self.recent
@@ -91,8 +103,17 @@ class Tally:
         if self.scatter is None:
             return solution
         size = norm(self.scatter.moments.norms * goal.gain(solution.moments))
-        squared = 2e-15 * (size / np.maximum(solution.singular_values, 1e-100 * size or 1)) ** 2
-        return replace(solution, errors=solution.errors + squared)
+        values, gain = (
+            np.maximum(solution.singular_values, 1e-100 * size or 1),
+            goal.gain(solution.moments),
+        )
+        errors = solution.errors + 8 * EPS * (size / values) ** 2
+        if self.scatter.slip.any():
+            errors += covariance.float32_error(
+                self.scatter, solution.components * gain, gain, values
+            )
+            errors += covariance.FLOAT32_FLOOR
+        return replace(solution, errors=errors)
 
     def _by_squaring(self, goal: Goal) -> Solution | None:
         """An eigensolver is several times faster than the SVD, where it is accurate enough."""
@@ -102,16 +123,33 @@ class Tally:
         parts = [self.scatter, _squared(self.recent.centre, self.recent.rows)]
         if self.triangle:
             parts.append(_squared(self.triangle.centre, self.triangle.factor))
+        whole = _merged(ScatterPass(d, Precision.DOUBLE), parts)
+        precision = Precision.SINGLE if whole.slip.any() else Precision.DOUBLE
         try:
-            whole = _merged(ScatterPass(d, Precision.DOUBLE), parts)
-            solution = covariance.decompose(whole, goal, Precision.DOUBLE)
+            solution = covariance.decompose(whole, goal, precision)
         except OutOfRangeError:
             return None
-        return (
-            solution
-            if max(solution.errors.max(initial=0), solution.rest_error) < _SAFE_ERROR
-            else None
-        )
+        worst = max(solution.errors.max(initial=0), solution.rest_error / 1000)
+        return solution if worst < _SAFE_ERROR[precision] else None
+
+
+def _error(scatter: Scatter, axes: Array, goal: Goal, precision: Precision) -> float:
+    """The worst relative error in a variance, from earlier axes: their variances can only be low."""
+    gain = goal.gain(scatter.moments)
+    size = norm(scatter.moments.norms * gain)
+    if not size or not len(axes):
+        return 0.0
+    axes = axes * gain
+    if len(axes) > 100 and precision is Precision.DOUBLE:  # the last few hold the least
+        axes = axes[-100:]
+    squares, turn = linalg.eigh(multiply(multiply(axes, scatter.matrix), axes.T))
+    values = np.sqrt(np.maximum(squares, 1e-100 * size**2))
+    if precision is Precision.DOUBLE:
+        return float(8 * EPS * (size / values[0]) ** 2)
+    if squares.sum() > (1 - 1e-3) * size**2:  # the noise variance would be lost
+        return np.inf
+    errors = covariance.float32_error(scatter, turn.T @ axes, gain, values)
+    return float(errors.max() + covariance.FLOAT32_FLOOR)
 
 
 def _merged(task: Any, parts: list[Any]) -> Any:
