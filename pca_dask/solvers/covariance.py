@@ -51,11 +51,11 @@ class Scatter:
         return Moments(self.centre.weight, self.centre.mean, norms)
 
 
-class _Lane:
+class ScatterLane:
     """Adds blocks, each about its own shift, and corrects for the shifts in batches."""
 
-    def __init__(self, n_features: int, precision: Precision) -> None:
-        self._dtype, self._scratch = precision.dtype, Scratch(precision.dtype)
+    def __init__(self, n_features: int, precision: Precision, scratch: Scratch | None = None) -> None:
+        self._dtype, self._scratch = precision.dtype, scratch or Scratch(precision.dtype)
         self._sum = ScatterSum(n_features, self._dtype)
         self._centre = Centre(0.0, np.zeros(n_features), np.zeros(n_features))
         self._slip, self._varies = np.zeros(n_features), np.zeros(n_features, bool)
@@ -98,7 +98,7 @@ class ScatterPass:
     precision: Precision
 
     def summarize(self, blocks: Iterable[Block]) -> Scatter:
-        lane = _Lane(self.n_features, self.precision)
+        lane = ScatterLane(self.n_features, self.precision)
         for block in blocks:
             lane.add(block)
         return lane.finish()

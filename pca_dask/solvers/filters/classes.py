@@ -12,7 +12,7 @@ from pca_dask.kernels.entries import require_numbers
 from pca_dask.kernels.tiles import Scratch, column_squares, rough_mean, shift_into, spans
 from pca_dask.readers.labels import Labels
 from pca_dask.solvers.base import ENTRY_SECONDS, PRODUCT_FLOPS, Precision, Sweep
-from pca_dask.solvers.covariance import Scatter, ScatterPass, _Lane
+from pca_dask.solvers.covariance import Scatter, ScatterPass, ScatterLane
 
 _TILE_ENTRIES = 1 << 17
 _FEW_CLASSES = 16
@@ -157,9 +157,8 @@ class ClassScatterPass:
         )
 
     def summarize(self, blocks: Iterable[Block]) -> ClassScatter:
-        lanes = [_Lane(self.sums.n_features, Precision.DOUBLE) for _ in range(self.n_matrices)]
-        for lane in lanes:
-            lane._scratch = lanes[0]._scratch  # they take turns
+        d, scratch = self.sums.n_features, Scratch(np.float64)  # the lanes take turns with it
+        lanes = [ScatterLane(d, Precision.DOUBLE, scratch) for _ in range(self.n_matrices)]
 
         def scattered() -> Iterator[Block]:
             for block in blocks:
@@ -167,7 +166,7 @@ class ClassScatterPass:
                 for index, part in self._parts(block):
                     lanes[index].add(part)
 
-        return ClassScatter(self.sums.summarize(scattered()), tuple(map(_Lane.finish, lanes)))
+        return ClassScatter(self.sums.summarize(scattered()), tuple(map(ScatterLane.finish, lanes)))
 
     def _parts(self, block: Block) -> Iterator[tuple[int, Block]]:
         if not self.by_class:
