@@ -50,6 +50,7 @@ SAVED_AS = {
     "no final break": text().rstrip(),
     "title": "Iris, by Fisher\n\n" + text(),
     "padded title": "Iris,,,,\n,,,,\nRows:,150,,,\n" + text(),
+    "comments": "# by,R,A,Fisher,himself\n# in 1936\n" + text(),
     "sep line": "sep=;\n" + text(sep=";"),
     "empty rows": with_line(70, "\n,,,,\n   \n") + ",,,,\n\n",
     "trailing separators": text().replace("\n", ",\n"),
@@ -150,13 +151,17 @@ def test_a_stray_cell_is_refused_by_name(row, cell, csv):
         (with_line(99, "1.0,2.0\n"), r"2 cells where the others have 5: '1\.0,2\.0'"),
         ("1,2\n" + text(header=False), "2 cells"),
         ("5.1,oops,1.4,0.2,a\n" + text(header=False), "oops"),
+        ("#DIV/0!,3.5,1.4,0.2,a\n" + text(header=False), "#DIV/0!"),
+        ("a,b\n" + "?,1\n" * 8 + "1.5,2\n", "'a' has '\\?'"),
+        ("land,2000,2001,2002\n" + "a,10,3000,20\nb,5000,7,9000\n" * 9, "--header or"),
+        ("7157,672,1956,348,gene\n" + text(header=False), "--header or"),
         ("a,b\n", "no rows"),
         ("a,b\nx,y\nz,w\n", "no column of numbers"),
         ("", "empty"),
         (text().encode("utf-16"), "UTF-8"),
         ("a,b,\n" + "1.5,2,\n" * 1200 + "1,2,3\n", "last column"),
     ],
-    ids=range(12),
+    ids=range(16),
 )
 def test_what_cannot_be_read_says_why(content, message, csv):
     with pytest.raises(ValueError, match=message):

@@ -60,7 +60,8 @@ def is_number_like(cell: str) -> bool:
 def holds_numbers(cells: Iterable[str]) -> bool:
     """Whether enough cells are numbers that the others are likelier strays than labels."""
     filled = [cell for cell in cells if cell not in _MISSING]
-    return 4 * sum(map(is_number_like, filled)) >= len(filled)
+    numbers = [cell for cell in filled if is_number_like(cell)]
+    return 4 * len(numbers) >= len(filled) or 3 * len(set(numbers)) > len(set(filled))
 
 
 def not_a_number(name: str, cell: object, place: str = "") -> DataError:

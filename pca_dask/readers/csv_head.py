@@ -11,11 +11,10 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-import numpy as np
-
 from pca_dask.errors import DataError
 from pca_dask.readers.byte_ranges import Bytes
 from pca_dask.readers.columns import SAMPLE_ROWS, holds_numbers, is_missing, is_number_like
+from pca_dask.readers.csv_header import Row, find_top
 from pca_dask.readers.csv_lines import MAX_ROW_BYTES, row_bounds
 from pca_dask.readers.options import ReadOptions
 
@@ -24,8 +23,6 @@ _HEAD_BYTES, _LEAST_ROWS, _MOST_CELLS = 1 << 19, 12, 100_000
 _COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _POINT_NUMBER = re.compile(r"[-+]?\d*\.\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-
-Row = list[str]
 
 
 @dataclass(frozen=True)
@@ -51,7 +48,7 @@ def read_head(content: Bytes, options: ReadOptions) -> Head:
     width = Counter(map(len, later)).most_common(1)[0][0]
     later = [row for row in later if len(row) == width]
     numeric = [i for i, cells in enumerate(zip(*later, strict=True)) if _is_numeric(cells)]
-    top, has_header, guessed = _find_top(rows, width, numeric, options.header, content.file.path)
+    top, has_header, guessed = find_top(rows, width, numeric, options.header, content.file.path)
     first = top + has_header
     if first >= len(rows) or (options.header is None and len(rows) == 1 and not numeric):
         raise DataError(f"{content.file.path} has no rows of numbers.")
@@ -113,95 +110,22 @@ def _cells(content: Bytes, line: str, separator: str) -> Row:
 
 
 def _separator(content: Bytes, head: tuple[bytearray, int, bool]) -> str:
-    """The one that leaves the most text as numbers."""
+    """The one that leaves the most text as numbers, best if it fits the first row too."""
 
     def merit(separator: str) -> tuple[float, bool]:
         lines = _lines(content, head, separator)[1]
+        widths = {len(_cells(content, line, separator)) for line in (*lines[:1], *lines[-1:])}
         lines = [line[:5000] for line in lines[len(lines) // 2 :][:40]]
         rows = [row for line in lines if len(row := _cells(content, line, separator)) > 1]
         numbers = sum(len(cell) + 1 for row in rows for cell in row if is_number_like(cell))
-        return numbers / max(sum(map(len, lines)), 1), bool(rows) and separator != " "
+        share = numbers / max(sum(map(len, lines)), 1)
+        return share / (1 if len(widths) == 1 else 4), bool(rows) and separator != " "
 
     return max(SEPARATORS, key=merit)
 
 
 def _is_numeric(cells: tuple[str, ...]) -> bool:
     return holds_numbers(cells) and not all(map(is_missing, cells))
-
-
-def _is_text(cell: str) -> bool:
-    return not is_missing(cell) and not is_number_like(cell)
-
-
-def _find_top(
-    rows: list[Row], width: int, numeric: list[int], header: bool | None, where: str
-) -> tuple[int, bool, bool]:
-    """How many title rows there are, whether a header follows, and whether that is a guess."""
-    if not numeric:
-        return 0, header is not False, False
-    headers = []
-    for index, row in enumerate(rows):
-        row = [""] * (len(row) == width - 1) + row  # R gives its row names no heading
-        cells = [row[i] for i in numeric] if len(row) == width else []
-        if cells and all(map(is_number_like, cells)):
-            break
-        words, numbers = sum(map(_is_text, cells)), sum(map(is_number_like, cells))
-        if 2 * words > len(numeric) - (not row[0]):
-            headers.append((-len(set(row) - {""}), index))
-        elif 2 * numbers > len(numeric):
-            break
-    if headers and header is not False:
-        return min(headers)[1], True, False
-    top = next(i for i, row in enumerate([*rows[:-1], []]) if not _is_title(row, width))
-    if header is not None:
-        return top, header, False
-    guessed = _is_header_of_numbers(rows[top:], width, numeric, where)
-    return top, guessed, guessed
-
-
-def _is_title(row: Row, width: int) -> bool:
-    if not row or not _is_text(row[0]):
-        return False
-    filled = sum(not is_missing(cell) for cell in row)
-    return row[0].startswith("#") or (filled < width and not any(map(is_number_like, row)))
-
-
-def _is_header_of_numbers(rows: list[Row], width: int, numeric: list[int], where: str) -> bool:
-    """Wavelengths, years and pandas' 0, 1, 2 run one way, and are unlike the rows below."""
-    if len(rows) < 2 or len(rows[0]) != width:
-        return False
-    values = np.array([[_value(row[i]) for i in numeric] for row in rows if len(row) == width])
-    has_words = any(_is_text(rows[0][i]) for i in numeric)
-    values = values[:, np.isfinite(values[0])]
-    steps = np.diff(values)
-    runs_one_way = (steps > 0).all(axis=1) | (steps < 0).all(axis=1)
-    if len(values) < 2 or values.shape[1] < 2 or not runs_one_way[0]:
-        return False
-    low, high = np.fmin.reduce(values[1:]), np.fmax.reduce(values[1:])
-    is_far = np.mean(np.maximum(values[0] - high, low - values[0]) > 2 * (high - low)) > 0.5
-    is_rare = runs_one_way[1:].mean() < 0.01
-    is_even = values.shape[1] > 2 and np.ptp(steps[0]) == 0 and (steps[1:] != steps[0]).any()
-    counts = [rows[0][i] for i in range(width) if rows[0][i]]
-    is_pandas = counts == [str(i) for i in range(len(counts))]
-    has_fractions = bool((np.nan_to_num(values[1:]) % 1).any())
-    if is_pandas and (has_fractions or not rows[0][0] or width > 5):
-        return True
-    if len(values) > 10 and (is_far or (is_rare and values.shape[1] >= 8)):
-        return True
-    is_doubtful = (is_far and len(values) > 2) or (is_even and is_rare and len(values) > 10)
-    if has_words or is_pandas or is_doubtful:
-        raise DataError(
-            f"The first row of {where} ({', '.join(rows[0][:4])}, ...) could be column names or "
-            "data. Say which with header=True or False (--header or --no-header)."
-        )
-    return False
-
-
-def _value(cell: str) -> float:
-    try:
-        return float(cell.replace(",", "."))
-    except ValueError:
-        return np.nan
 
 
 def _names(row: Row, width: int, where: str) -> Row:
