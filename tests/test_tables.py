@@ -261,6 +261,16 @@ def test_numbers_held_as_text_are_refused_until_chosen():
         np.testing.assert_array_equal(values(data, columns=NAMES), X)
 
 
+def test_a_wide_parquet_file_is_read_a_few_columns_at_a_time(monkeypatch, solver, small_bands):
+    monkeypatch.setattr(parquet_reader, "_MOST_DECODER_BYTES", 0)
+    monkeypatch.setattr(parquet_reader, "_LONG_COLUMN", 18)
+    monkeypatch.setattr(parquet_reader, "_RUN_DECODER_BYTES", 5e5)
+    x = signal(100, 14)
+    pd.DataFrame(x).to_parquet("x.parquet", row_group_size=64)
+    assert open_source("x.parquet").layout.chunk_shape == (64, 3)
+    assert_exact(PCA(3, svd_solver=solver).fit("x.parquet"), x)
+
+
 def test_a_parquet_column_of_vectors():
     pd.DataFrame({"text": IRIS.species, "vector": list(np.float32(X))}).to_parquet("x.parquet")
     assert values("x.parquet").dtype == np.float32

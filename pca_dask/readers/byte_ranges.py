@@ -65,6 +65,9 @@ class SeekPoints:
     def __reduce__(self) -> tuple[Any, ...]:
         return SeekPoints, ()
 
+    def clear(self) -> None:
+        self._points = {}
+
     def before(self, offset: int) -> "_Position | None":
         points = [point for point in self._points.copy().values() if point.output <= offset]
         return max(points, key=lambda point: point.output, default=None)

@@ -8,7 +8,6 @@ import numpy as np
 
 from pca_dask.blocks import Array, Layout
 from pca_dask.errors import DataError
-from pca_dask.kernels.tiles import Scratch
 from pca_dask.readers.arrow import as_matrix, first_unreadable, joined_labels, pa
 from pca_dask.readers.byte_ranges import INFLATING_BYTES, Bytes, File, ReadInto, read_range
 from pca_dask.readers.columns import (
@@ -24,7 +23,7 @@ from pca_dask.readers.csv_head import Head, decimal_mark, not_text, read_head
 from pca_dask.readers.csv_lines import index_rows, row_bounds
 from pca_dask.readers.extras import require
 from pca_dask.readers.options import ReadOptions
-from pca_dask.readers.source import LabelReader, Reader, Source
+from pca_dask.readers.source import BandBuffer, LabelReader, Reader, Source
 
 arrow_csv = require("pyarrow.csv", "tables", "Reading CSV")
 
@@ -71,7 +70,7 @@ class CsvSource(Source):
             yield chunk, slice(max(rows.start - chunk * step, 0), rows.stop - chunk * step)
 
     def reader(self) -> Reader:
-        read_bytes, scratch = self._content.reader(), Scratch(_FLOAT)
+        read_bytes, scratch = self._content.reader(), BandBuffer(_FLOAT)
         last: dict[int, Array] = {}  # the next band may start inside it
 
         def read(rows: slice, columns: slice) -> Array:
@@ -101,6 +100,9 @@ class CsvSource(Source):
             return joined_labels(parts) if parts else {}
 
         return read
+
+    def release(self) -> None:
+        self._content.points.clear()
 
     def fingerprint(self) -> str:
         choices = self._choice.positions, self._separator, self._decimal

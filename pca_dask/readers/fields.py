@@ -7,10 +7,9 @@ import numpy as np
 
 from pca_dask.blocks import Array
 from pca_dask.errors import DataError
-from pca_dask.kernels.tiles import Scratch
 from pca_dask.readers.options import ReadOptions
 from pca_dask.readers.packing import Packing
-from pca_dask.readers.source import GridSource, Region
+from pca_dask.readers.source import BandBuffer, GridSource, Region
 
 
 def axis_order(dims: Sequence[str], options: ReadOptions) -> tuple[int, ...]:
@@ -53,7 +52,7 @@ class FieldSource(GridSource):
         )
 
     def region_reader(self) -> Callable[[Region], Array]:
-        read, scratch = self._inner.region_reader(), Scratch(self.layout.dtype)
+        read, scratch = self._inner.region_reader(), BandBuffer(self.layout.dtype)
         stored_order = np.argsort(self._order)
 
         def read_field(region: Region) -> Array:
@@ -61,6 +60,9 @@ class FieldSource(GridSource):
             return self._packing.unpack(raw, scratch) if self._packing else raw
 
         return read_field
+
+    def release(self) -> None:
+        self._inner.release()
 
     def fingerprint(self) -> str | None:
         stamp = self._inner.fingerprint()

@@ -11,7 +11,6 @@ import numpy as np
 
 from pca_dask.blocks import Array
 from pca_dask.errors import StorageError
-from pca_dask.kernels.tiles import Scratch
 from pca_dask.readers.annotated import annotate, full_key, is_annotated
 from pca_dask.readers.byte_ranges import Bytes, File
 from pca_dask.readers.extras import require
@@ -20,7 +19,7 @@ from pca_dask.readers.members import choose_member, compressed_form, sparse_enco
 from pca_dask.readers.options import ReadOptions
 from pca_dask.readers.packing import packing_of
 from pca_dask.readers.raw_array import RawArray, RawSource
-from pca_dask.readers.source import GridSource, Region, Source, check_matrix
+from pca_dask.readers.source import BandBuffer, GridSource, Region, Source, check_matrix
 from pca_dask.readers.sparse import CompressedSource
 
 _CACHE_BYTES = 1 << 20
@@ -65,7 +64,7 @@ class Node:
 
 def _region_reader(node: Node) -> Callable[[Region], Array]:
     dataset = node.open()
-    scratch = Scratch(dataset.dtype)
+    scratch = BandBuffer(dataset.dtype)
 
     def read(region: Region) -> Array:
         out = scratch.shaped(*(part.stop - part.start for part in region))

@@ -102,5 +102,9 @@ class SparseNpzSource(CompressedSource):
         read = RawReader(self._vectors[name])
         return lambda part: read((part,))
 
+    def release(self) -> None:
+        for vector in self._vectors.values():
+            vector.content.points.clear()
+
     def fingerprint(self) -> str:
         return self._file.stamp()

@@ -1,142 +1,74 @@
-"""Parquet files. A row group can be far larger than memory allows, so it is read as a stream."""
+"""Parquet files. A row group can be far larger than memory allows, so it is read as a stream.
 
-import bisect
-import itertools
-import threading
-from collections.abc import Iterator
-from dataclasses import dataclass
+Decoding takes megabytes for each column. Where that is too much for all at once, a band is read a
+few columns at a time, each from the start of its row group.
+"""
+
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from pca_dask.blocks import Array, Layout
-from pca_dask.kernels.tiles import Scratch
+from pca_dask.errors import DataError
+from pca_dask.kernels.tiles import spans
 from pca_dask.readers.arrow import as_matrix, choose_from, joined_labels, pa
 from pca_dask.readers.byte_ranges import File
 from pca_dask.readers.columns import SAMPLE_ROWS
-from pca_dask.readers.extras import require
 from pca_dask.readers.options import ReadOptions
-from pca_dask.readers.source import LabelReader, Reader, Source
+from pca_dask.readers.parquet_stream import BUFFER_BYTES, ParquetFile, Stream
+from pca_dask.readers.source import BandBuffer, LabelReader, Reader, Source
 
-pq = require("pyarrow.parquet", "tables", "Reading Parquet")
-
-_BATCH_BYTES, _LEAST_BATCH_ROWS = 4e6, 512
-_BUFFER_BYTES = 1 << 16
+_BATCH_BYTES, _LABEL_ROWS = 2e6, 1 << 14
 _PAGE_BYTES = 1.1e6  # what writers aim for, in data pages and dictionaries alike
-_MOST_WASTED_BYTES = 16e6
-
-
-def _opened(file: File, metadata: Any = None) -> Any:
-    path = file.checked()
-    try:
-        return pq.ParquetFile(
-            pa.OSFile(path),
-            metadata=metadata,
-            buffer_size=_BUFFER_BYTES,
-            pre_buffer=False,
-            page_checksum_verification=True,
-        )
-    except pa.ArrowInvalid as error:
-        raise file.damaged(error) from None
-
-
-@dataclass
-class _Cursor:
-    batches: Iterator[Any]
-    start: int  # the row at which `batch` starts
-    end: int  # of its row group
-    batch: Any = None
-
-
-class Stream:
-    """Some columns of a file. Reads leave their cursors here, for later ones to go on from."""
-
-    def __init__(self, file: File, names: list[str], edges: list[int], batch_rows: int) -> None:
-        self._settings = file, names, edges, batch_rows
-        self._idle: list[_Cursor] = []
-        self._lock = threading.Lock()
-        self._metadata = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Stream, self._settings
-
-    def batches(self, rows: slice) -> Iterator[Any]:
-        row, file = rows.start, self._settings[0]
-        while row < rows.stop:
-            cursor = self._cursor_for(row)
-            while row < min(rows.stop, cursor.end):
-                while cursor.batch is None or cursor.start + len(cursor.batch) <= row:
-                    cursor.start += 0 if cursor.batch is None else len(cursor.batch)
-                    try:
-                        cursor.batch = next(cursor.batches)
-                    except (pa.ArrowInvalid, OSError, StopIteration) as error:
-                        raise file.damaged(f"near row {cursor.start}: {error}") from None
-                part = cursor.batch.slice(row - cursor.start, rows.stop - row)
-                row += len(part)
-                yield part
-            if row < cursor.end:
-                with self._lock:
-                    self._idle.append(cursor)
-
-    def _cursor_for(self, row: int) -> _Cursor:
-        file, names, edges, batch_rows = self._settings
-        with self._lock:
-            usable = [i for i, cursor in enumerate(self._idle) if cursor.start <= row < cursor.end]
-            if usable:
-                return self._idle.pop(max(usable, key=lambda i: self._idle[i].start))
-            del self._idle[:1]  # so that there are never more cursors than readers at once
-        group, parquet = bisect.bisect_right(edges, row) - 1, _opened(file, self._metadata)
-        self._metadata = parquet.metadata
-        batches = parquet.iter_batches(batch_rows, [group], names, use_threads=False)
-        return _Cursor((batch.select(names) for batch in batches), *edges[group : group + 2])
+_MOST_DECODER_BYTES, _RUN_DECODER_BYTES = 128e6, 16e6
+_SMALL_GROUP_BYTES, _LONG_COLUMN = 16e6, 1 << 14
 
 
 class ParquetSource(Source):
     def __init__(self, file: File, options: ReadOptions) -> None:
-        parquet = _opened(file)
-        metadata, names = parquet.metadata, parquet.schema_arrow.names
-        groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
-        edges = list(itertools.accumulate((group.num_rows for group in groups), initial=0))
-
-        def sample(position: int) -> list[Any]:
-            stream = Stream(file, [names[position]], edges, 100)
-            is_vector = pa.types.is_nested(parquet.schema_arrow.field(position).type)
-            batches = stream.batches(slice(0, min(10 if is_vector else SAMPLE_ROWS, edges[-1])))
-            return [cell for batch in batches for cell in batch.column(0).to_pylist()]
-
-        choice, dtype = choose_from(parquet.schema_arrow, sample, options)
-        self._file, self.paths = file, (file.path,)
-        self.features, self.notes, self.remarks = choice.features, choice.notes, choice.remarks
+        self._parquet = parquet = ParquetFile(file)
+        schema = parquet.opened().schema_arrow
+        if len(set(names := schema.names)) < len(names):
+            raise DataError(f"{file.path} has two columns of one name. Rename one.")
+        choice, dtype = choose_from(schema, partial(_sample, parquet, schema), options)
+        self.paths, self.features = (file.path,), choice.features
+        self.notes, self.remarks = choice.notes, choice.remarks
         (width,), used = choice.features.shape, [names[i] for i in choice.positions]
-        row_bytes = width * dtype.itemsize
-        batch_rows = int(max(_BATCH_BYTES / row_bytes, min(_LEAST_BATCH_ROWS, len(used))))
-        self._numbers = Stream(file, used, edges, batch_rows)
-        self._labels = Stream(file, list(choice.features.labels), edges, 1 << 14)
-        tallest = max(groups, key=lambda group: group.num_rows, default=None)
-        height = max(tallest.num_rows if tallest else 0, 1)
-        batch_rows = min(batch_rows, height)
+        height, decoder = _tallest_group(parquet.metadata, set(used))
+        at_once = decoder <= _MOST_DECODER_BYTES or width != len(used)
+        run = len(used) if at_once else max(1, int(len(used) * _RUN_DECODER_BYTES / decoder))
+        run_bytes = (width if at_once else run) * dtype.itemsize
+        batch_rows = min(max(1, int(_BATCH_BYTES / run_bytes)), height)
+        self._runs = [
+            (slice(0, width) if at_once else part, Stream(parquet, used[part], batch_rows, at_once))
+            for part in spans(len(used), run)
+        ]
+        self._labels = Stream(parquet, choice.features.labels, _LABEL_ROWS, True)
+        is_streamed = at_once and height * run_bytes > _SMALL_GROUP_BYTES
+        held = 6 * batch_rows * run_bytes + decoder * run / len(used)
         self.layout = Layout(
-            edges[-1],
+            parquet.edges[-1],
             width,
             dtype,
-            (height if height * row_bytes <= _MOST_WASTED_BYTES else batch_rows, width),
-            fixed_bytes=6 * batch_rows * row_bytes
-            + _decoder_bytes(tallest, set(used))
-            + 10 * metadata.serialized_size,
+            (batch_rows if is_streamed else height, width if at_once else run),
+            fixed_bytes=held + 10 * parquet.metadata.serialized_size,
             read_rate=6e8,
         )
+        parquet.forget()
 
     def reader(self) -> Reader:
-        self._file.checked()
-        dtype, width = self.layout.dtype, self.layout.n_features
+        scratch = BandBuffer(self.layout.dtype)
 
         def read(rows: slice, columns: slice) -> Array:
-            shape = rows.stop - rows.start, columns.stop - columns.start
-            out, done = scratch.shaped(*shape[::-1]).T, 0
-            for batch in self._numbers.batches(rows):
-                out[done : done + len(batch)] = as_matrix(batch, dtype, width)[:, columns]
-                done += len(batch)
+            out = scratch.shaped(columns.stop - columns.start, rows.stop - rows.start).T
+            for run, stream in self._runs:
+                low, high = max(run.start, columns.start), min(run.stop, columns.stop)
+                into = out[:, low - columns.start : high - columns.start]
+                for batch in stream.batches(rows) if low < high else ():
+                    _copy(batch, run.stop - run.start, low - run.start, into[: len(batch)])
+                    into = into[len(batch) :]
             return out
 
-        scratch = Scratch(dtype)
         return read
 
     def label_reader(self) -> LabelReader:
@@ -147,17 +79,40 @@ class ParquetSource(Source):
 
         return read
 
+    def release(self) -> None:
+        self._parquet.forget()
+        for _, stream in self._runs:
+            stream.close()
+
     def fingerprint(self) -> str:
-        return self._file.stamp(self.features.names)
+        return self._parquet.file.stamp(self.features.names)
 
 
-def _decoder_bytes(group: Any, names: set[str]) -> float:
-    """Each column holds a page as stored and as decompressed, and likewise its dictionary."""
-    chunks = [group.column(i) for i in range(group.num_columns)] if group else []
-    return sum(
+def _copy(batch: Any, width: int, first: int, out: Array) -> None:
+    """The batch's features from `first` on. Long columns of floats go without a copy between."""
+    if len(batch) < _LONG_COLUMN or not all(map(pa.types.is_floating, batch.schema.types)):
+        out[:] = as_matrix(batch, out.dtype, width)[:, first : first + out.shape[1]]
+        return
+    for i, column in enumerate(out.T):
+        column[:] = batch.column(first + i).to_numpy(zero_copy_only=False)
+
+
+def _sample(parquet: ParquetFile, schema: Any, position: int) -> Sequence[Any]:
+    field = schema.field(position)
+    count = min(10 if field.type.num_fields else SAMPLE_ROWS, parquet.edges[-1])
+    batches = Stream(parquet, [field.name], max(count, 1), False).batches(slice(0, count))
+    return [cell for batch in batches for cell in batch.column(0).to_pylist()]
+
+
+def _tallest_group(metadata: Any, names: set[str]) -> tuple[int, float]:
+    """Its rows, and what decoding holds: each column's page and dictionary, packed and not."""
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    if (group := max(groups, key=lambda group: group.num_rows, default=None)) is None:
+        return 1, 0
+    return max(group.num_rows, 1), sum(
         min(chunk.total_uncompressed_size, _PAGE_BYTES) * (2 + 2 * chunk.has_dictionary_page)
-        + 2 * _BUFFER_BYTES
-        for chunk in chunks
+        + 2 * BUFFER_BYTES
+        for chunk in map(group.column, range(group.num_columns))
         if chunk.path_in_schema in names or chunk.path_in_schema.rsplit(".", 2)[0] in names
     )
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from pca_dask.blocks import Array
-from pca_dask.kernels.tiles import Scratch, spans
+from pca_dask.kernels.tiles import spans
 from pca_dask.readers.byte_ranges import INFLATING_BYTES, Bytes
-from pca_dask.readers.source import GridSource, Region
+from pca_dask.readers.source import BandBuffer, GridSource, Region
 
 _RUN_BYTES = 1 << 21
 _WORTH_A_SEEK = 1 << 14
@@ -44,7 +44,7 @@ class RawReader:
 
     def __init__(self, array: RawArray) -> None:
         self._array, self._read = array, array.content.reader()
-        self._out, self._run = Scratch(array.dtype), Scratch(array.dtype)
+        self._out, self._run = BandBuffer(array.dtype), BandBuffer(array.dtype)
 
     def __call__(self, region: Region) -> Array:
         array, rows = self._array, region[0]
@@ -102,6 +102,9 @@ class RawSource(GridSource):
     def region_reader(self) -> Callable[[Region], Array]:
         read = RawReader(self._array)
         return (lambda region: read(region[::-1]).T) if self._fortran else read
+
+    def release(self) -> None:
+        self._array.content.points.clear()
 
     def fingerprint(self) -> str:
         content = self._array.content

@@ -10,6 +10,7 @@ import numpy as np
 from pca_dask.blocks import Array, Layout, Matrix
 from pca_dask.errors import DataError
 from pca_dask.features import Features
+from pca_dask.kernels.tiles import Scratch
 
 Reader: TypeAlias = Callable[[slice, slice], Matrix]
 LabelReader: TypeAlias = Callable[[slice], dict[str, Any]]
@@ -35,6 +36,9 @@ class Source(ABC):
     def label_reader(self) -> LabelReader:
         """A function from rows to the columns that name them, to go beside their scores."""
         return lambda rows: {name: values[rows] for name, values in self.row_labels.items()}
+
+    def release(self) -> None:  # noqa: B027 - most sources keep nothing
+        """Drop what is kept between reads only to make them faster."""
 
     def with_known_length(self) -> "Source":
         return self
@@ -74,6 +78,19 @@ class GridSource(Source):
             return flat[:, columns.start - first * stride : columns.stop - first * stride]
 
         return read
+
+
+class BandBuffer(Scratch):
+    """With room to spare, which costs nothing until touched.
+
+    Bands differ by a row or two, and a buffer that grew would be there twice: the caller still
+    holds the last band while it asks for the next.
+    """
+
+    def shaped(self, *shape: int) -> Array:
+        if (size := math.prod(shape)) > self._buffer.size:
+            super().shaped(size + size // 4)
+        return super().shaped(*shape)
 
 
 def check_matrix(shape: tuple[Any, ...], dtype: np.dtype[Any]) -> None:

@@ -41,6 +41,8 @@ class StackedSource(Source):
 
         def of(index: int) -> Any:
             if index not in current:
+                for done in current:
+                    self._parts[done].release()
                 current.clear()
                 current[index] = make(self._parts[index])
             return current[index]
