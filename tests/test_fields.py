@@ -137,6 +137,13 @@ def test_samples_along_a_named_dimension(sst, name, tmp_path, small_bands, solve
         pca_dask.open(data, sample_dim="day")
 
 
+def test_a_file_with_strings_that_the_caller_has_open_too(sst, tmp_path):
+    save(sst, path := tmp_path / "4.nc")
+    with netCDF4.Dataset(path):
+        for _ in range(3):
+            assert PCA(2).fit(path).transform(path).compute().shape == (40, 2)
+
+
 def test_another_grid_is_refused(sst):
     pca = PCA(2).fit(sst)
     with pytest.raises(ValueError, match="coordinate 'lat'"):

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import anndata
+import distributed
 import h5py
 import numpy as np
 import pandas as pd
@@ -224,6 +225,15 @@ def test_files_stack_in_the_order_of_their_numbers(name, tmp_path, small_bands):
     for data in (paths, folder / f"*-{name}"):
         np.testing.assert_array_equal(dense(pca_dask.open(data).compute()).reshape(X.shape), X)
         assert_exact(PCA(3).fit(data), X)
+
+
+def test_every_format_on_worker_processes(tmp_path):
+    with distributed.Client(n_workers=1, host="127.0.0.1", dashboard_address=None):
+        for name, write in WRITERS.items():
+            write(tmp_path / name, X)
+            pca = PCA(3).fit([tmp_path / name] * 2)
+            assert_exact(pca, np.vstack([X, X]))
+            np.testing.assert_allclose(pca.transform(tmp_path / name), pca.transform(X), atol=1e-10)
 
 
 def test_files_that_differ_do_not_stack(tmp_path):

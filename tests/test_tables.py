@@ -324,6 +324,12 @@ def test_scores_are_written_with_their_labels(name, out, csv, small_bands):
     np.testing.assert_allclose(pd.read_parquet("r.parquet")[NAMES], X)
 
 
+def test_convert_keeps_the_names_and_can_be_run_again(csv):
+    for flags in ([], ["--overwrite"]):
+        assert run(["convert", csv(text()), "-o", "x.zarr", *flags]) == 0
+    assert list(PCA().fit("x.zarr").feature_names_in_) == NAMES
+
+
 def test_labels_stay_text_in_a_spreadsheet():
     labels = ["=1+1", "@SUM(A1)", "-a", "-1.5", " +x", 'a,"b"\nc']
     frame = pd.DataFrame({"=name": labels, "pca0": "z", "a": X[:6, 0], "b": X[:6, 1]})

@@ -2,13 +2,17 @@
 
 import math
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
+
+import zarr
 
 from pca_dask.blocks import ROWS, Layout
 from pca_dask.engine.executors import current_executor
 from pca_dask.engine.writing import write
 from pca_dask.planning.lanes import best_lanes, require_fit
 from pca_dask.readers.source import Source
+from pca_dask.readers.zarr_fields import NAMES_ATTRIBUTE
 from pca_dask.settings import check_count
 from pca_dask.solvers.base import Sweep
 from pca_dask.storage.destination import Destination
@@ -52,6 +56,9 @@ def export(
     write(
         source, destination, schedule, executor, shape=shape, chunks=chunk_shape, shards=shard_shape
     )
+    if source.features.names and isinstance(destination.path, Path):
+        array = zarr.open_array(destination.path, mode="r+")
+        array.attrs[NAMES_ATTRIBUTE] = source.features.names
 
 
 def default_rows(layout: Layout, least_bytes: float, most_bytes: float) -> int:

@@ -35,9 +35,11 @@ class FrameSource(Source):
         return lambda rows, columns: _numbers(self._frame.iloc[rows], positions[columns], dtype)
 
     def label_reader(self) -> LabelReader:
+        only_counts = self._frame.index.equals(pd.RangeIndex(len(self._frame)))
+
         def read(rows: slice) -> dict[str, Any]:
             part, labels = self._frame.iloc[rows], {}
-            if not self._frame.index.equals(pd.RangeIndex(len(self._frame))):
+            if not only_counts:
                 for level, name in enumerate(part.index.names):
                     default = f"level_{level}" if part.index.nlevels > 1 else "index"
                     labels[str(name or default)] = part.index.get_level_values(level)

@@ -3,6 +3,7 @@
 import base64
 import importlib.util
 import struct
+from dataclasses import replace
 from typing import Any
 
 from pca_dask.readers.fields import as_field, axis_order
@@ -11,12 +12,16 @@ from pca_dask.readers.packing import packing_of
 from pca_dask.readers.source import Source
 from pca_dask.readers.xarrays import coordinates_of, described
 from pca_dask.readers.zarr_array import ZarrSource
+from pca_dask.storage.marks import kind_of
 
+NAMES_ATTRIBUTE = "feature_names"  # of an array that we wrote
 _FORMAT_2_DIMS = "_ARRAY_DIMENSIONS"
 
 
 def open_zarr_array(array: Any, options: ReadOptions, *, in_group: bool) -> Source:
     grid = ZarrSource(array, fill_absent=options.fill_absent)
+    if kind_of(array.attrs) and NAMES_ATTRIBUTE in array.attrs:
+        grid.features = replace(grid.features, names=tuple(array.attrs[NAMES_ATTRIBUTE]))
     packing = packing_of(array.dtype, _attributes(array))
     names = array.attrs.get(_FORMAT_2_DIMS) or getattr(array.metadata, "dimension_names", None)
     if not names or None in names:
