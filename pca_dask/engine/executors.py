@@ -3,8 +3,10 @@
 import contextlib
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol, TypeAlias
 
 import dask
@@ -22,22 +24,40 @@ Graph: TypeAlias = dict[Any, Any]
 Tick: TypeAlias = Callable[[int], None]
 
 
+@dataclass(frozen=True)
+class Work:
+    graph: Graph
+    key: Any  # or a list of keys
+    groups: Sequence[Sequence[Any]] = ()  # the keys in each are best run in one process
+
+
 class Executor(Protocol):
+    waves_ahead: int  # how many may be started before the last one's result is taken
+
     def resources(self, memory_limit: str | float | None) -> Resources: ...
 
-    def compute(self, graph: Graph, key: Any, lanes: int) -> Any: ...
+    def must_see(self, paths: Iterable[str]) -> None:
+        """Have work refused if a process that would do it lacks one of these."""
 
-    def persist(self, graph: Graph, keys: list[Any], lanes: int) -> list[Any]:
+    def spread(self, lanes: int) -> tuple[int, int]:
+        """Of a plan for so many lanes in all: the lanes in each process, and the processes now."""
+
+    def start(self, work: Work, lanes: int) -> Callable[[], Any]:
+        """A function that waits for the result."""
+
+    def persist(self, work: Work, lanes: int) -> list[Any]:
         """Compute and keep results where they are. Each handle can be a later task's argument."""
 
     def share(self, value: Any) -> Any:
         """A task argument that reaches each process once."""
 
     def ticking(self, meter: Meter) -> contextlib.AbstractContextManager[Tick]:
-        """What tasks call with the bytes of each block that they finish."""
+        """What tasks call with the bytes of each block that they finish, and with 0 at last."""
 
 
 class Threads:
+    waves_ahead = 0
+
     def __init__(self) -> None:
         self._stop = threading.Event()
 
@@ -48,7 +68,16 @@ class Threads:
         memory = available_memory() // 2 if memory_limit is None else parse_bytes(memory_limit)
         return Resources(memory, threads)
 
-    def compute(self, graph: Graph, key: Any, lanes: int) -> Any:
+    def must_see(self, paths: Iterable[str]) -> None:
+        """This process has opened them."""
+
+    def spread(self, lanes: int) -> tuple[int, int]:
+        return lanes, 1
+
+    def start(self, work: Work, lanes: int) -> Callable[[], Any]:
+        return partial(self._compute, work.graph, work.key, lanes)
+
+    def _compute(self, graph: Graph, key: Any, lanes: int) -> Any:
         if lanes == 1:
             return dask.local.get_sync(graph, key)
         self._stop.clear()
@@ -58,8 +87,8 @@ class Threads:
             finally:  # after an error or Ctrl-C, the other lanes stop at their next block
                 self._stop.set()
 
-    def persist(self, graph: Graph, keys: list[Any], lanes: int) -> list[Any]:
-        return [self.share(value) for value in self.compute(graph, keys, min(lanes, len(keys)))]
+    def persist(self, work: Work, lanes: int) -> list[Any]:
+        return [self.share(value) for value in self.start(work, min(lanes, len(work.key)))()]
 
     def share(self, value: Any) -> Any:
         return DataNode(None, value)
@@ -67,6 +96,8 @@ class Threads:
     @contextlib.contextmanager
     def ticking(self, meter: Meter) -> Iterator[Tick]:
         def tick(nbytes: int) -> None:
+            if not nbytes:
+                return
             if self._stop.is_set() and threading.current_thread() is not caller:
                 raise CancelledError
             meter.add(nbytes)

@@ -1,6 +1,9 @@
 """Feeds: graph nodes that give a lane its blocks, read by the lane or taken from a Dask array."""
 
+import itertools
+from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -20,6 +23,7 @@ class Wave:
     feeds: list[Any]
     graph: Graph
     end: int  # where the next wave starts, in the feeder's own units
+    is_dask: bool = False  # whether the blocks come from a Dask array's own tasks
 
 
 class Feeder(Protocol):
@@ -28,7 +32,7 @@ class Feeder(Protocol):
     def wave_size(self, schedule: Schedule) -> int | None:
         """How many bands are best run together. None is all."""
 
-    def wave(self, axis: int, bands: list[Any], lanes: int) -> Wave: ...
+    def wave(self, schedule: Schedule, bands: list[Any], lanes: int) -> Wave: ...
 
 
 @dataclass(frozen=True)
@@ -38,10 +42,25 @@ class Reading:
     source: Source
     axis: int
     bands: Sequence[slice]
+    ahead: int = 0
 
     def __iter__(self) -> Iterator[Block]:
+        if self.ahead and len(self.bands) > 1:
+            return self._overlapped()
         read = self.source.reader()
         return (self._block(read, band) for band in self.bands)
+
+    def _overlapped(self) -> Iterator[Block]:
+        """Readers take turns, so that none overwrites a block that is still in use."""
+        readers = itertools.cycle([self.source.reader() for _ in range(self.ahead + 1)])
+        coming: deque[Any] = deque()
+        with ThreadPoolExecutor(self.ahead + 1, "pca-dask-read") as pool:
+            for read, band in zip(readers, self.bands, strict=False):
+                coming.append(pool.submit(self._block, read, band))
+                if len(coming) > self.ahead:
+                    yield coming.popleft().result()
+            while coming:
+                yield coming.popleft().result()
 
     def kept(self) -> list[Block]:
         return [self._block(self.source.reader(), band) for band in self.bands]
@@ -63,13 +82,16 @@ class ReadingFeeder:
     def wave_size(self, schedule: Schedule) -> int:
         return schedule.lanes * schedule.run
 
-    def wave(self, axis: int, bands: list[slice], lanes: int) -> Wave:
-        runs = spans(len(bands), -(-len(bands) // lanes))
-        feeds = [Task(None, Reading, self._source, axis, bands[run]) for run in runs]
+    def wave(self, schedule: Schedule, bands: list[slice], lanes: int) -> Wave:
+        feeds = [
+            Task(None, Reading, self._source, schedule.axis, bands[run], schedule.read_ahead)
+            for run in spans(len(bands), -(-len(bands) // lanes))
+        ]
         return Wave(feeds, {}, bands[-1].stop)
 
 
 def feeder_for(source: Source, executor: Executor) -> Feeder:
+    executor.must_see(source.paths)
     if source.layout.has_graph:
         from pca_dask.engine.graph_feeds import GraphFeeder
 

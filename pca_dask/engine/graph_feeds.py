@@ -4,6 +4,7 @@ import itertools
 import math
 import uuid
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import dask
@@ -17,6 +18,8 @@ from pca_dask.engine.schedule import Schedule
 from pca_dask.readers.dask_array import as_matrix, joined
 
 _MOST_BLOCKS = 4096  # in one band, so that a task's list of inputs stays small
+_WAVE_BLOCKS = 8192  # and in one wave, so that the scheduler's memory does
+_WORTH_A_TASK = 1e6  # bytes
 
 
 def _band(grid: list[list[Any]], axis: int, start: int) -> list[Block]:
@@ -48,12 +51,32 @@ class GraphFeeder:
     def __init__(self, source: Any) -> None:
         (array,) = dask.optimize(source.array)
         self._graph, self._keys = dict(array.__dask_graph__()), array.__dask_keys__()
-        self._chunks = array.chunks
+        self._chunks, self._itemsize = array.chunks, array.dtype.itemsize
+        first = self._keys[0][0]  # a future is in the graph as itself, or not at all
+        self._on_workers = first not in self._graph or hasattr(self._graph[first], "client")
 
     def wave_size(self, schedule: Schedule) -> int | None:
-        """All bands if possible: each wave computes anew whatever the blocks have in common."""
-        cuts_blocks = max(self._chunks[schedule.axis]) > schedule.step
-        return schedule.lanes if cuts_blocks else None  # or every part would be held at once
+        """Few waves, since each computes anew whatever the blocks have in common."""
+        sizes, width = self._chunks[schedule.axis], len(self._chunks[1 - schedule.axis])
+        if max(sizes) > schedule.step:  # blocks are cut, and every part would be held at once
+            return schedule.lanes
+        if len(sizes) * width <= _WAVE_BLOCKS or self._has_much_in_common:
+            return None
+        blocks = width * len(next(self.bands(schedule, 0), (0, 0, [0]))[2])
+        return max(_WAVE_BLOCKS // blocks, schedule.lanes)
+
+    @cached_property
+    def _has_much_in_common(self) -> bool:
+        """As in `x - x.mean(axis=0)`, where any block needs a good part of the graph."""
+        blocks = len(self._keys) * len(self._keys[0])
+        needed = len(_subgraph(self._graph, {self._keys[0][0]}))
+        return needed > 16 * len(self._graph) / blocks
+
+    def _most_blocks(self, axis: int) -> int:
+        """Blocks that lie on workers stay apart, unless their summaries would outweigh them."""
+        along, across = max(self._chunks[axis]), sum(self._chunks[1 - axis])
+        large = along * across * self._itemsize >= _WORTH_A_TASK and along >= 2 * across
+        return 1 if self._on_workers and large else _MOST_BLOCKS
 
     def bands(self, schedule: Schedule, start: int) -> Iterator[tuple[int, int, list[Any]]]:
         """Each band's bounds, and its blocks as (index, the part of it that is wanted)."""
@@ -62,12 +85,12 @@ class GraphFeeder:
             yield from ((i, i + 1, [(i, None)]) for i in range(start, len(sizes)))
             return
         group: list[Any] = []
-        first = start
+        first, most = start, self._most_blocks(schedule.axis)
         edges = itertools.pairwise(itertools.accumulate(sizes, initial=0))
         for index, (low, high) in enumerate(edges):
             if high <= start or high == low:
                 continue
-            if group and (high - first > step or len(group) == _MOST_BLOCKS):
+            if group and (high - first > step or len(group) == most):
                 yield first, low, group
                 group, first = [], low
             if high - low <= step and low >= start:
@@ -80,8 +103,8 @@ class GraphFeeder:
         if group:
             yield first, sum(sizes), group
 
-    def wave(self, axis: int, bands: list[tuple[int, int, list[Any]]], lanes: int) -> Wave:
-        name, needed = f"pca-cut-{uuid.uuid4().hex}", set()
+    def wave(self, schedule: Schedule, bands: list[tuple[int, int, list[Any]]], lanes: int) -> Wave:
+        axis, name, needed = schedule.axis, f"pca-cut-{uuid.uuid4().hex}", set()
         cuts: dict[Any, Task] = {}
 
         def block(along: int, across: int, part: slice | None) -> Any:
@@ -98,4 +121,4 @@ class GraphFeeder:
             grid = [[block(index, i, part) for i in range(width)] for index, part in group]
             rows = grid if axis == ROWS else zip(*grid, strict=True)
             feeds.append(Task(None, _band, List(*(List(*row) for row in rows)), axis, start))
-        return Wave(feeds, _subgraph(self._graph, needed) | cuts, bands[-1][1])
+        return Wave(feeds, _subgraph(self._graph, needed) | cuts, bands[-1][1], is_dask=True)

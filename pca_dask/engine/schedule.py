@@ -20,6 +20,7 @@ class Schedule:
     blas_threads: int = 1
     regular: bool = False  # whether bands start at multiples of `step`, whatever the chunks
     kept_bands: int = 0  # the first ones, which stay in memory for later passes
+    read_ahead: int = 0  # bands that a lane has room to fetch early, where reads mean waiting
 
     def bands(self, start: int, length: int, chunk: int) -> Iterator[slice]:
         """No band straddles a chunk boundary unless it holds whole chunks."""

@@ -84,9 +84,19 @@ class Fitted(BaseEstimator):
                 )
         return np.array([f"{prefix}{i}" for i in range(model.n_components)], object)
 
-    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Save as a Zarr group that `pca_dask.load` reads, all or nothing."""
-        save_model(self._as_saved(), check_destination(path, "model", overwrite=overwrite))
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        overwrite: bool = False,
+        storage_options: dict[str, Any] | None = None,
+    ) -> None:
+        """Save at a path or URL as a Zarr group that `pca_dask.load` reads, all or nothing."""
+        saved = self._as_saved()
+        where = check_destination(
+            path, "model", overwrite=overwrite, storage_options=storage_options
+        )
+        save_model(saved, where)
 
     def _as_saved(self) -> SavedModel:
         model = self._fitted_model()

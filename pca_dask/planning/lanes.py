@@ -13,6 +13,7 @@ from pca_dask.solvers.base import Sweep
 _BAND_BYTES = 8e6  # small chunks are read together up to this
 _GRAPH_BAND_BYTES = 32e6  # more, where every band is a task with a summary of its own
 _WAVE_SECONDS = 5.0
+_MOST_BANDS_AHEAD = 3
 _FRESH_PAGE_RATE = 1.5e9  # bytes a second
 _BAND_SECONDS, _LANE_SECONDS = 3e-4, 1.5e-3
 
@@ -115,10 +116,13 @@ def _price(
     reading += lanes * sweep.band_copies * layout.band_bytes(axis, band)
     # A running total, and on a Dask array summaries that wait for their turn to be merged.
     waiting = lanes + 2 if layout.has_graph else 1 + (lanes > 2)
-    merging = (lanes + 2) * sweep.summary_bytes if bands > 1 else 0
+    # On a cluster one wave's summary also waits for its neighbour's while the next is made.
+    merging = (lanes + 2 + (resources.processes > 1)) * sweep.summary_bytes if bands > 1 else 0
     peak = held + max(reading + waiting * sweep.summary_bytes * (bands > 1), merging)
+    spare = resources.memory - overhead(peak, lanes * blas)
+    ahead = int(max(spare, 0) / (1.5 * lanes * max(layout.reader_bytes(axis, band), 1)))
     return Lanes(
-        Schedule(axis, step, in_all, run, blas),
+        Schedule(axis, step, in_all, run, blas, read_ahead=min(ahead, _MOST_BANDS_AHEAD)),
         read * share + (in_all > 1) * _LANE_SECONDS,
         work * share / (1 + 0.5 * (blas - 1)),
         overhead(peak, lanes * blas),

@@ -14,17 +14,28 @@ from pca_dask.readers.source import GridSource, Region, check_matrix
 from pca_dask.readers.zarr_census import damaged, stored_shape, take_census, vanished
 from pca_dask.readers.zarr_files import ChunkFiles, plain_encoding
 from pca_dask.storage.locations import local_folder, location_of
+from pca_dask.storage.remote import PatientStore
 
 _LARGE_CHUNK = 64e6
+
+
+def reopened(array: Any) -> Any:
+    """By its absolute path, for workers that start elsewhere, or in a store that retries."""
+    store, how = array.store, {"mode": "r", "zarr_format": array.metadata.zarr_format}
+    if folder := local_folder(array):
+        return zarr.open_array(folder, **how)
+    if type(store) is zarr.storage.FsspecStore:
+        patient = PatientStore(store.fs, read_only=True, path=store.path)
+        return zarr.open_array(patient, path=array.path, **how)
+    return array
 
 
 class CheckedArray:
     """A Zarr array whose reads never pass off a lost or damaged chunk as data."""
 
-    def __init__(self, array: Any, *, fill_absent: bool) -> None:
+    def __init__(self, array: Any, *, fill_absent: bool, is_draft: bool = False) -> None:
         self._folder = local_folder(array)
-        if self._folder:  # by its absolute path, for workers that start elsewhere
-            array = zarr.open_array(self._folder, mode="r", zarr_format=array.metadata.zarr_format)
+        array = array if is_draft else reopened(array)
         self.array, self.location = array, location_of(array)
         self.census = take_census(array, self._folder, fill_absent=fill_absent)
         self.encoding = plain_encoding(array) if self._folder else None
@@ -76,6 +87,8 @@ class CheckedArray:
         for index, part in self._stored_parts(region):
             try:
                 self.array[part]
+            except OSError:
+                raise
             except Exception as error:
                 raise damaged(self.array, index, error) from error
 

@@ -1,9 +1,11 @@
 """Which chunks a Zarr array has. Zarr reads an absent one as fill, which hides lost data."""
 
+import asyncio
 import hashlib
+import itertools
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +18,7 @@ from pca_dask.storage.locations import location_of
 from pca_dask.storage.marks import kind_of
 
 MAX_CHUNKS = 20_000_000
+_ASKED_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
@@ -56,8 +59,16 @@ def vanished(array: Any, index: tuple[int, ...]) -> StorageError:
     )
 
 
+def _grid(array: Any) -> tuple[int, ...]:
+    return tuple(-(-n // max(c, 1)) for n, c in zip(array.shape, stored_shape(array), strict=True))
+
+
+def _keys(array: Any) -> Iterator[str]:
+    return map(array.metadata.encode_chunk_key, np.ndindex(_grid(array)))
+
+
 def take_census(array: Any, folder: str | None, *, fill_absent: bool) -> Census:
-    grid = tuple(-(-n // max(c, 1)) for n, c in zip(array.shape, stored_shape(array), strict=True))
+    grid = _grid(array)
     if math.prod(grid) > MAX_CHUNKS:
         raise StorageError(
             f"{location_of(array)} has {math.prod(grid):,} chunks, and at most {MAX_CHUNKS:,} "
@@ -103,17 +114,26 @@ def _object_describer(array: Any) -> Describer:
     store, prefix = array.store, f"{array.path}/" if array.path else ""
     over_http = location_of(array).startswith("http")
     if over_http or not store.supports_listing:
-        return lambda key: (None, None) if sync(store.exists(prefix + key)) else None
-    if hasattr(store, "fs"):
-        root = f"{store.path.rstrip('/')}/{prefix}"
-        store.fs.invalidate_cache(root)
-        listing = sync(store.fs._find(root, detail=True))
-        return {name.removeprefix(root): _version(info) for name, info in listing.items()}.get
+        return _asking_describer(store, [prefix + key for key in _keys(array)], prefix)
+    if hasattr(store, "listing"):
+        return {key: _version(info) for key, info in sync(store.listing(prefix)).items()}.get
 
     async def listed() -> list[str]:
         return [key async for key in store.list_prefix(prefix)]
 
     return {key.removeprefix(prefix): (None, None) for key in sync(listed())}.get
+
+
+def _asking_describer(store: Any, keys: list[str], prefix: str) -> Describer:
+    async def ask(some: list[str]) -> list[str]:
+        answers = await asyncio.gather(*map(store.exists, some))
+        return list(itertools.compress(some, answers))
+
+    batches = (
+        keys[start : start + _ASKED_AT_ONCE] for start in range(0, len(keys), _ASKED_AT_ONCE)
+    )
+    found = (key for batch in batches for key in sync(ask(batch)))
+    return {key.removeprefix(prefix): (None, None) for key in found}.get
 
 
 def _version(info: dict[str, Any]) -> tuple[int | None, Any]:

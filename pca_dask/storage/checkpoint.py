@@ -5,8 +5,9 @@ that the folder already has returns at once.
 """
 
 import contextlib
+import io
 import json
-import os
+import re
 import time
 import zipfile
 from collections.abc import Iterable, Iterator
@@ -16,13 +17,14 @@ from typing import Any
 import numpy as np
 
 from pca_dask.blocks import Array
-from pca_dask.storage.destination import check_apart, check_claimable
-from pca_dask.storage.locations import local_path
+from pca_dask.storage.destination import check_apart
+from pca_dask.storage.locations import place
 from pca_dask.storage.records import digest, flatten, rebuild
 from pca_dask.storage.staging import claimed
 
 FORMAT_VERSION = 1
 _WORK_PER_SAVE = 30  # saving takes at most one part in this many of the time
+_OUR_FILE = re.compile(r"(pass-\d+|identity|budget|outputs)\.(done|npz|part|json)")
 
 
 class Bookmark:
@@ -47,23 +49,24 @@ class Bookmark:
 class _SavedBookmark(Bookmark):
     is_saved = True
 
-    def __init__(self, file: Path, task: str, kind: Any) -> None:
+    def __init__(self, folder: Any, name: str, task: str, kind: Any) -> None:
         super().__init__()
-        self._file, self._task, self._saved_at = file, task, -1
-        self._due = 0.0
+        self._file, self._done_file = folder / f"{name}.npz", folder / f"{name}.done"
+        self._task, self._saved_at, self._due = task, -1, 0.0
+        # A store that fails is an error, or the saved work would be written over.
+        saved, end = _opened(self._file), _text(self._done_file)
         # A file that a power cut damaged, or that is of another pass, only costs a read.
-        with contextlib.suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
-            self._load(kind)
+        damage = OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile
+        with saved, contextlib.suppress(*damage):
+            self._load(saved, end, kind)
 
-    def _load(self, kind: Any) -> None:
-        with np.load(self._file, allow_pickle=False) as arrays:
+    def _load(self, saved: Any, end: str, kind: Any) -> None:
+        with np.load(saved, allow_pickle=False) as arrays:
             record = json.loads(str(arrays["record"]))
             if record["task"] == self._task:
                 summary = rebuild(kind, record["summary"], arrays.__getitem__)
-                super().__init__(record["position"], summary, self._done_file().exists())
-
-    def _done_file(self) -> Path:
-        return self._file.with_suffix(".done")
+                position = record["position"]
+                super().__init__(position, summary, end == f"{self._task} {position}")
 
     def reached(self, position: int, summary: Any) -> None:
         super().reached(position, summary)
@@ -73,25 +76,47 @@ class _SavedBookmark(Bookmark):
     def finish(self, summary: Any) -> None:
         if self._saved_at != self.position:
             self._save(summary)
-        self._done_file().touch()
+        self._done_file.write_bytes(f"{self._task} {self.position}".encode())
 
     def _save(self, summary: Any) -> None:
-        start, temporary = time.monotonic(), self._file.with_suffix(".part")
+        start = time.monotonic()
         arrays: dict[str, Array] = {}
         flat = flatten(summary, arrays, "summary")
         record = {"task": self._task, "position": self.position, "summary": flat}
-        with temporary.open("wb") as stream:
+        with _replacing(self._file) as stream:
             np.savez(stream, record=json.dumps(record), allow_pickle=False, **arrays)
-        self._done_file().unlink(missing_ok=True)
-        temporary.replace(self._file)
         self._saved_at, self._due = (
             self.position,
             start + _WORK_PER_SAVE * (time.monotonic() - start),
         )
 
 
+def _opened(file: Any) -> Any:
+    """A stream, which is empty if there is no such file."""
+    with contextlib.suppress(FileNotFoundError):
+        return file.open("rb") if isinstance(file, Path) else io.BytesIO(file.read_bytes())
+    return io.BytesIO()
+
+
+def _text(file: Any) -> str:
+    with _opened(file) as stream:
+        return str(stream.read().decode(errors="replace"))
+
+
+@contextlib.contextmanager
+def _replacing(file: Any) -> Iterator[Any]:
+    """A stream whose content takes the file's place at once, as an uploaded object does."""
+    if isinstance(file, Path):
+        with file.with_suffix(".part").open("wb") as stream:
+            yield stream
+        file.with_suffix(".part").replace(file)
+    else:
+        yield (buffer := io.BytesIO())
+        file.write_bytes(buffer.getvalue())
+
+
 class Checkpoint:
-    def __init__(self, folder: Path, key: str | None) -> None:
+    def __init__(self, folder: Any, key: str | None) -> None:
         self.folder, self.key = folder, key
         self._n_passes = 0
 
@@ -114,28 +139,33 @@ class Checkpoint:
     def note(self, name: str, value: Any) -> Any:
         """Keep a JSON value, or return the one that an earlier run kept under this name."""
         file = self.folder / f"{name}.json"
-        with contextlib.suppress(FileNotFoundError, ValueError):
-            return json.loads(file.read_text())
-        file.with_suffix(".part").write_text(json.dumps(value))
-        file.with_suffix(".part").replace(file)
+        with contextlib.suppress(ValueError):
+            return json.loads(_text(file))
+        with _replacing(file) as stream:
+            stream.write(json.dumps(value).encode())
         return value
 
     def has_note(self, name: str) -> bool:
-        return (self.folder / f"{name}.json").exists()
+        return bool((self.folder / f"{name}.json").exists())
 
     def bookmark(self, task: Any, kind: Any) -> Bookmark:
         """For the next pass. `task` is a record of all that decides its result."""
         self._n_passes += 1
-        return _SavedBookmark(self.folder / f"pass-{self._n_passes}.npz", digest(task), kind)
+        return _SavedBookmark(self.folder, f"pass-{self._n_passes}", digest(task), kind)
 
-    def files(self, *suffixes: str) -> list[Path]:
-        ours = "pass-[0-9]*", "identity", "budget", "outputs"
-        return [f for stem in ours for suffix in suffixes for f in self.folder.glob(stem + suffix)]
+    def clear(self, *, succeeded: bool) -> None:
+        """One with no work in it would only stand in the way of a corrected call."""
+        folder = self.folder
+        names = [f.name for f in folder.iterdir()] if isinstance(folder, Path) else folder.names()
+        ours = sorted(filter(_OUR_FILE.fullmatch, names), reverse=True)  # the identity after work
+        if succeeded or not any(name.endswith(".npz") or name == "outputs.json" for name in ours):
+            for name in ours:
+                (folder / name).unlink()
 
 
 @contextlib.contextmanager
 def checkpointing(
-    location: str | os.PathLike[str] | None, key: str | None = None, inputs: Iterable[str] = ()
+    location: Any, key: str | None = None, inputs: Iterable[str] = ()
 ) -> Iterator[Checkpoint | None]:
     """Yield the checkpoint, if there is to be one. It is removed once the body has succeeded."""
     if location is None:
@@ -143,16 +173,13 @@ def checkpointing(
             raise ValueError("checkpoint_key has no use without a checkpoint.")
         yield None
         return
-    checkpoint = Checkpoint(local_path(location), key)
+    checkpoint = Checkpoint(place(location), key)
     for other in inputs:
         check_apart(checkpoint.folder, other, "the input or output")
-    check_claimable(checkpoint.folder, "the checkpoint")
     with claimed(checkpoint.folder, "the checkpoint"):
         succeeded = False
         try:
             yield checkpoint
             succeeded = True
-        finally:  # one with no work in it would only stand in the way of a corrected call
-            if succeeded or not (checkpoint.files(".npz") or checkpoint.has_note("outputs")):
-                for file in checkpoint.files(".done", ".npz", ".part", ".json"):
-                    file.unlink()
+        finally:
+            checkpoint.clear(succeeded=succeeded)

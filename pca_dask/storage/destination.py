@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from pca_dask.errors import StorageError
-from pca_dask.storage.locations import is_url, local_path
+from pca_dask.storage.locations import comparable, is_url, place, without_secrets
 from pca_dask.storage.marks import FOLDER_MARK, MARK, kind_of
+from pca_dask.storage.uploads import check_writable, unfinished_files
 
 ARRAY_FILE = re.compile(r"zarr\.json|c(/\d+)*")
 
@@ -55,31 +56,62 @@ class Destination:
             )
 
 
+@dataclass(frozen=True)
+class RemoteDestination(Destination):
+    path: Any  # a RemotePath
+
+    def check_existing(self) -> None:
+        unfinished_files(self.path, self.kind)
+
+
 def check_destination(
-    location: str | os.PathLike[str], kind: str, *, overwrite: bool, inputs: Iterable[str] = ()
+    location: str | os.PathLike[str],
+    kind: str,
+    *,
+    overwrite: bool,
+    inputs: Iterable[str] = (),
+    storage_options: dict[str, Any] | None = None,
 ) -> Destination:
-    if is_url(os.fspath(location)):
-        raise StorageError("Output must go to a local path, not to a URL.")
-    path = local_path(location)
+    if kind not in ("array", "model") and is_url(os.fspath(location)):
+        raise StorageError(f"A {kind} must go to a local path, not to a URL.")
+    path = place(location, storage_options)
     for other in inputs:
         check_apart(path, other, "the input")
+    is_local = isinstance(path, Path)
+    destination = (Destination if is_local else RemoteDestination)(path, kind, overwrite)
+    if not is_local:  # first, for its error if the store cannot be reached
+        destination.check_existing()
+    _check_outside_stores(path)
+    if is_local:
+        _check_local(destination)
+    else:
+        check_writable(path)
+    return destination
+
+
+def _check_outside_stores(path: Any) -> None:
     for parent in path.parents:
         metadata = _metadata(parent)
-        holds_array = metadata.get("node_type") == "array" or (parent / ".zarray").exists()
+        holds_array = metadata.get("node_type") == "array" or _metadata(parent, ".zarray")
         if holds_array or kind_of(metadata.get("attributes", {})):
             raise StorageError(f"{path} is inside the Zarr store {parent}. Choose another path.")
-    destination = Destination(path, kind, overwrite)
+
+
+def _check_local(destination: Destination) -> None:
+    path = destination.path
     destination.check_existing()
     check_claimable(destination.working_folder, f"writing {path.name}")
     folder = next(parent for parent in path.parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
         raise PermissionError(f"Cannot write {path}: {folder} is not a writable folder.")
-    return destination
 
 
-def check_claimable(folder: Path, purpose: str) -> None:
-    is_file = folder.exists() and not folder.is_dir()
-    if is_file or (any(folder.glob("*")) and not (folder / FOLDER_MARK).exists()):
+def check_claimable(folder: Any, purpose: str) -> None:
+    if isinstance(folder, Path):
+        is_taken = folder.exists() and (not folder.is_dir() or any(folder.iterdir()))
+    else:
+        is_taken = bool(folder.names())
+    if is_taken and not (folder / FOLDER_MARK).exists():
         raise FileExistsError(
             f"{folder} is needed for {purpose}, but pca_dask did not write it. "
             "Move it, or choose another path."
@@ -87,17 +119,16 @@ def check_claimable(folder: Path, purpose: str) -> None:
 
 
 def check_apart(path: Path, other: str | os.PathLike[str], role: str) -> None:
-    if is_url(os.fspath(other)):
-        return
-    other = local_path(other)
-    if path.is_relative_to(other) or other.is_relative_to(path):
-        relation = "is" if path == other else "is inside" if other in path.parents else "contains"
-        raise StorageError(f"The output {path} {relation} {role} {other}. Choose another path.")
+    ours, theirs = comparable(path), comparable(other)
+    if ours.is_relative_to(theirs) or theirs.is_relative_to(ours):
+        relation = "is" if ours == theirs else "is inside" if theirs in ours.parents else "contains"
+        shown = theirs if theirs.is_absolute() else without_secrets(os.fspath(other))
+        raise StorageError(f"The output {path} {relation} {role} {shown}. Choose another path.")
 
 
-def _metadata(folder: Path) -> dict[str, Any]:
+def _metadata(folder: Any, name: str = "zarr.json") -> dict[str, Any]:
     try:
-        metadata = json.loads((folder / "zarr.json").read_bytes())
+        metadata = json.loads((folder / name).read_bytes())
     except (OSError, ValueError):
         return {}
     return metadata if isinstance(metadata, dict) else {}

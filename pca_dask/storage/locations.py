@@ -2,10 +2,12 @@
 
 import os
 import re
-from pathlib import Path
+from pathlib import Path, PurePath, PurePosixPath
 from typing import Any
 
 from pca_dask.errors import StorageError
+
+_SAME_SCHEMES = {"s3a": "s3", "gcs": "gs", "az": "abfs", "abfss": "abfs"}
 
 
 def is_url(location: str) -> bool:
@@ -17,11 +19,32 @@ def local_path(location: str | os.PathLike[str]) -> Path:
     return Path(os.fspath(location).removeprefix("file://")).expanduser().resolve()
 
 
+def place(location: Any, storage_options: dict[str, Any] | None = None) -> Any:
+    """A `Path`, or a `RemotePath` for a URL or an fsspec mapper."""
+    if isinstance(location, str | os.PathLike) and not is_url(os.fspath(location)):
+        if storage_options:
+            raise ValueError(f"storage_options does not apply here: {location} is a local path.")
+        return local_path(location)
+    from pca_dask.storage.remote import RemotePath
+
+    return RemotePath.of(location, storage_options)
+
+
+def comparable(location: str | os.PathLike[str]) -> PurePath:
+    """A form in which two names for one place are equal, and a part is relative to its whole."""
+    if not is_url(url := os.fspath(location)):
+        return local_path(location)
+    scheme, _, rest = without_secrets(url.rpartition("::")[2]).partition("://")
+    if scheme in ("file", "local"):
+        return local_path(rest)
+    return PurePosixPath(f"{_SAME_SCHEMES.get(scheme, scheme)}:/{rest}")
+
+
 def without_secrets(location: str) -> str:
     """A URL can carry a password before its host and a token in its query."""
     if not is_url(location):
         return location
-    return re.sub(r"(?<=://)[^/@]*@", "", location.partition("?")[0])
+    return re.sub(r"(?<=://)[^/]*@", "", location.partition("?")[0])
 
 
 def local_folder(node: Any) -> str | None:
@@ -52,7 +75,10 @@ def open_node(location: Any, storage_options: dict[str, Any] | None = None) -> A
 
     store, shown = location, str(location)
     if isinstance(location, str) and is_url(location):
-        shown = without_secrets(location)
+        from pca_dask.storage.remote import PatientStore
+
+        store = PatientStore.at(location, storage_options, read_only=True)
+        shown, storage_options = without_secrets(location), None
     elif isinstance(location, str):
         store = local_path(location)
         if not store.exists():

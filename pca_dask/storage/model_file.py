@@ -5,14 +5,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import zarr
 from zarr.core.sync import sync
 
 from pca_dask.blocks import Array
 from pca_dask.errors import StorageError
 from pca_dask.model import Model
 from pca_dask.settings import Settings
-from pca_dask.storage.arrays import create_array
+from pca_dask.storage.arrays import draft_array, draft_group, publish
 from pca_dask.storage.destination import Destination
 from pca_dask.storage.locations import location_of, open_node
 from pca_dask.storage.marks import MARK, kind_of, mark
@@ -38,20 +37,22 @@ def save_model(saved: SavedModel, destination: Destination) -> None:
     settings = replace(saved.settings, feature_weights=saved.model.feature_weights)
     record = flatten(replace(saved, settings=settings), arrays)
     attributes = mark("model", format_version=FORMAT_VERSION, arrays=list(arrays), record=record)
-    with staged(destination) as folder:
+    with staged(destination) as (folder, claim):
         for name, values in arrays.items():
             _write_array(folder / name, values)
-        zarr.create_group(folder, zarr_format=3, attributes=attributes)
+        claim.check()
+        publish(draft_group(attributes), folder)
 
 
 def _write_array(folder: Any, values: Array) -> None:
     rows = min(len(values), _CHUNK_BYTES // max(values[:1].nbytes, 1))
     chunks = tuple(max(size, 1) for size in (rows, *values.shape[1:]))
-    array = create_array(
+    array = draft_array(
         folder, shape=values.shape, dtype=values.dtype, chunks=chunks, compress=False
     )
     for start in range(0, len(values), chunks[0]):
         array[start : start + chunks[0]] = values[start : start + chunks[0]]
+    publish(array, folder)
 
 
 def load_model(location: str, storage_options: dict[str, Any] | None = None) -> SavedModel:

@@ -5,22 +5,40 @@ import ctypes
 import os
 import shutil
 import sys
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import filelock
 
 from pca_dask.errors import StorageError
+from pca_dask.storage.claims import Claim
 from pca_dask.storage.destination import Destination, check_claimable
 from pca_dask.storage.marks import FOLDER_MARK
+from pca_dask.storage.uploads import uploading
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
-@contextlib.contextmanager
-def claimed(folder: Path, purpose: str) -> Iterator[None]:
-    """Hold a working folder against other runs. One that is not ours is left alone."""
+def claimed(folder: Any, purpose: str) -> contextlib.AbstractContextManager[None]:
+    """Hold a working folder, if it is local against other runs. One not ours is left alone."""
     check_claimable(folder, purpose)
+    return _locked(folder, purpose) if isinstance(folder, Path) else _marked(folder)
+
+
+@contextlib.contextmanager
+def _marked(folder: Any) -> Iterator[None]:
+    (folder / FOLDER_MARK).write_bytes(b"{}")
+    try:
+        yield
+    finally:
+        if folder.names() == [FOLDER_MARK]:
+            (folder / FOLDER_MARK).unlink()
+
+
+@contextlib.contextmanager
+def _locked(folder: Path, purpose: str) -> Iterator[None]:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / FOLDER_MARK).touch()
     lock = filelock.FileLock(folder / "lock", blocking=False)
@@ -37,20 +55,28 @@ def claimed(folder: Path, purpose: str) -> Iterator[None]:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-@contextlib.contextmanager
-def staged(destination: Destination, identity: str | None = None) -> Iterator[Path]:
-    """Yield a path to write at. It replaces the destination only if the body finishes.
+def staged(
+    destination: Destination, identity: str | None = None
+) -> contextlib.AbstractContextManager[tuple[Any, Claim]]:
+    """Gives a path to write at, and the claim on it. It is the output only if the body finishes.
 
     What a stopped run with the same `identity` had written is still there.
     """
+    return (_swapping if isinstance(destination.path, Path) else uploading)(destination, identity)
+
+
+@contextlib.contextmanager
+def _swapping(destination: Destination, identity: str | None) -> Iterator[tuple[Any, Claim]]:
     target, work = destination.path, destination.working_folder
     new, old, label = work / "new", work / "old", work / "identity"
     with claimed(work, f"writing {target.name}"):
         if not (identity and label.exists() and label.read_text() == identity):
             _clear(work, target)
             label.write_text(identity or "")
+        claim = Claim(work / "run", uuid.uuid4().hex.encode())
+        claim.mark.write_bytes(claim.text)
         try:
-            yield new
+            yield new, claim
             destination.check_existing()
             label.unlink()
             if target.exists():
@@ -59,6 +85,7 @@ def staged(destination: Destination, identity: str | None = None) -> Iterator[Pa
             else:
                 new.rename(target)
         finally:
+            claim.mark.unlink(missing_ok=True)
             if not (identity and destination.keeps_partial and label.exists()):
                 _clear(work, target)
 

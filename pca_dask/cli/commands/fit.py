@@ -18,6 +18,7 @@ from pca_dask.cli.options import (
 )
 from pca_dask.cli.running import running
 from pca_dask.cli.summary import describe
+from pca_dask.storage.locations import comparable, is_url, place, without_secrets
 
 
 def _settings(options: Options) -> Any:
@@ -69,9 +70,11 @@ def fit(options: Options, outcome: Outcome) -> None:
     source, paths = inputs.open_input(options), [options.model, options.scores, options.report]
     taken = (*source.paths, *filter(None, paths))
     with checkpointing(options.checkpoint, None, taken) as checkpoint:
-        if checkpoint and checkpoint.has_note("outputs"):  # it was stopped while writing them
-            options.overwrite |= checkpoint.note("outputs", None) == _absolute(paths)
-        outputs = destinations(options, source.paths, model="model", scores="array")
+        kinds = {"model": "model", "scores": "array"}
+        if checkpoint and _was_writing(checkpoint, paths):
+            options.overwrite = True
+            kinds = {name: kinds[name] for name in kinds if not _is_uploaded(options, name)}
+        outputs = destinations(options, source.paths, **kinds)
         reporting.check(options, source.paths, source)
         saved = _fitted(options, source, checkpoint)
         describe(saved, outcome)
@@ -79,18 +82,29 @@ def fit(options: Options, outcome: Outcome) -> None:
             checkpoint.note("outputs", _absolute(paths))
         if "model" in outputs:
             save_model(saved, outputs["model"])
-            outcome.wrote("model", options.model)
         if "scores" in outputs:
             destination = replace(outputs["scores"], keeps_partial=bool(checkpoint))
             write_rows(source, Scores(saved.model, source.layout.dtype), destination, options)
-            outcome.wrote("scores", options.scores)
+        for name in ("model", "scores"):
+            if path := getattr(options, name):
+                outcome.wrote(name, without_secrets(path))
         reporting.write(options, outcome, saved, source, options.report and _plan(options, source))
 
 
 def _absolute(paths: list[str | None]) -> list[str | None]:
-    from pca_dask.storage.locations import local_path
+    return [path and str(comparable(path)) for path in paths]
 
-    return [path and str(local_path(path)) for path in paths]
+
+def _was_writing(checkpoint: Any, paths: list[str | None]) -> bool:
+    return bool(
+        checkpoint.has_note("outputs") and checkpoint.note("outputs", 0) == _absolute(paths)
+    )
+
+
+def _is_uploaded(options: Options, name: str) -> bool:
+    """Whether the stopped run finished this output, in a store where it cannot be replaced."""
+    path = getattr(options, name)
+    return bool(path and is_url(path) and (place(path) / "zarr.json").exists())
 
 
 @command

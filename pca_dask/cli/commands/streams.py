@@ -1,6 +1,9 @@
 """`update` and `merge`."""
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import click
@@ -19,8 +22,9 @@ from pca_dask.cli.options import (
     scaling,
     together,
 )
-from pca_dask.cli.running import running
+from pca_dask.cli.running import running, storage
 from pca_dask.cli.summary import describe
+from pca_dask.storage.locations import without_secrets
 
 _OWNERS = {"incremental": "IncrementalPCA", "ccipca": "CCIPCA"}
 
@@ -32,8 +36,8 @@ def _load_stream(path: str) -> Any:
     saved = load_model(path)
     if saved.state is None:
         raise ValueError(
-            f"{path} is a {saved.estimator} model, which keeps too little to learn more or be "
-            "merged. Make streaming models with pca-dask update."
+            f"{without_secrets(path)} is a {saved.estimator} model, which keeps too little to "
+            "learn more or be merged. Make streaming models with pca-dask update."
         )
     return replace(saved, state=saved.state(Stream))
 
@@ -61,6 +65,18 @@ def _check_unchanged(options: Options, saved: Any) -> None:
             )
 
 
+@contextlib.contextmanager
+def _holding(model: Any) -> Iterator[bool]:
+    """From loading to saving, or one of two updates at once would be lost. Says if it exists."""
+    from pca_dask.storage.staging import claimed
+
+    if not isinstance(model, Path):  # on an object store a model is only ever created
+        yield False
+        return
+    with claimed(model.with_name(f"{model.name}.updating"), "an update"):
+        yield any(model.glob("*"))
+
+
 @command
 @together(click.argument("model"), inputs.argument, components, scaling)
 @click.option(
@@ -75,16 +91,15 @@ def update(options: Options, outcome: Outcome) -> None:
     from pca_dask.settings import Settings
     from pca_dask.storage.checkpoint import checkpointing
     from pca_dask.storage.destination import check_destination
-    from pca_dask.storage.staging import claimed
 
     source, settings = inputs.open_input(options), gathered(Settings, options)
     target = check_destination(options.model, "model", overwrite=True, inputs=source.paths)
     owner, stream = _OWNERS[options.solver or "incremental"], None
-    with (  # held from loading to saving, or one of two updates at once would be lost
-        claimed(target.path.with_name(f"{target.path.name}.updating"), "an update"),
+    with (
+        _holding(target.path) as exists,
         checkpointing(options.checkpoint, None, (*source.paths, options.model)) as checkpoint,
     ):
-        if any(target.path.glob("*")):
+        if exists:
             saved = _load_stream(options.model)
             _check_unchanged(options, saved)
             owner, stream = saved.estimator, saved.state
@@ -97,11 +112,11 @@ def update(options: Options, outcome: Outcome) -> None:
             )
         stream = learn(stream, source, settings, owner, checkpoint=checkpoint)
         _save(owner, settings, stream, target, outcome)
-    outcome.wrote("model", options.model)
+    outcome.wrote("model", without_secrets(options.model))
 
 
 @command
-@together(click.argument("models", nargs=-1, required=True), out, overwrite, as_json)
+@together(click.argument("models", nargs=-1, required=True), out, overwrite, storage, as_json)
 def merge(options: Options, outcome: Outcome) -> None:
     """Join MODELS that `update` made from different rows."""
     from pca_dask.fitting.stream import merged
@@ -116,6 +131,6 @@ def merge(options: Options, outcome: Outcome) -> None:
         try:
             stream = merged(stream, other.state, first.settings, other.settings)
         except ValueError as error:
-            raise ValueError(f"{path}: {error}") from error
+            raise ValueError(f"{without_secrets(path)}: {error}") from error
     _save(first.estimator, first.settings, stream, target, outcome)
-    outcome.wrote("model", options.out)
+    outcome.wrote("model", without_secrets(options.out))
