@@ -49,7 +49,8 @@ class GraphFeeder:
     """Positions count rows or columns or, where their number is unknown, blocks."""
 
     def __init__(self, source: Any) -> None:
-        (array,) = dask.optimize(source.array)
+        array = source.array  # `dask.optimize` fails with query planning on
+        array = array.optimize() if hasattr(array, "expr") else dask.optimize(array)[0]
         self._graph, self._keys = dict(array.__dask_graph__()), array.__dask_keys__()
         self._chunks, self._itemsize = array.chunks, array.dtype.itemsize
         first = self._keys[0][0]  # a future is in the graph as itself, or not at all

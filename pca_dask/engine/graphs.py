@@ -130,5 +130,4 @@ def read_graph(wave: Wave, processes: int) -> Work:
 
 def look_graph(function: Any, held: list[Any]) -> Work:
     builder = _Builder({})
-    key = builder.add("survey", _look, function, List(*held)).key
-    return Work(builder.graph, key, [[key]])
+    return Work(builder.graph, builder.add("survey", _look, function, List(*held)).key)
