@@ -144,7 +144,8 @@ def test_persisted_blocks_are_used_where_they_lie(client, no_stealing):
     wait(held)
     arrivals(client)
     pca = PCA(3).fit(held)
-    assert sum(size for keys in arrivals(client) for _, size in keys) < held.nbytes / 32
+    moved = [item for keys in arrivals(client) for item in keys]
+    assert sum(size for _, size in moved) < held.nbytes / 32, sorted(moved, key=lambda m: -m[1])[:2]
     assert_exact(pca, held.compute())
 
 

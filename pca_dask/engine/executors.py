@@ -75,9 +75,9 @@ class Threads:
         return lanes, 1
 
     def start(self, work: Work, lanes: int) -> Callable[[], Any]:
-        return partial(self._compute, work.graph, work.key, lanes)
+        return partial(self.compute, work.graph, work.key, lanes)
 
-    def _compute(self, graph: Graph, key: Any, lanes: int) -> Any:
+    def compute(self, graph: Graph, key: Any, lanes: int) -> Any:
         if lanes == 1:
             return dask.local.get_sync(graph, key)
         self._stop.clear()

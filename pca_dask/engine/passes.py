@@ -169,4 +169,4 @@ class Passes:
             wave = self._feeder.wave(schedule, bands, schedule.lanes)
             work = graphs.read_graph(wave, self._processes)
             handles = self._executor.persist(work, schedule.lanes)
-            self._held.append(Wave(handles, {}, wave.end))
+            self._held.append(Wave(handles, {}, wave.end, wave.is_dask))
