@@ -207,6 +207,18 @@ def test_h5py_objects(tmp_path):
         PCA(2).fit(dataset)
 
 
+def test_a_virtual_dataset_and_one_that_has_lost_its_file(tmp_path):
+    hdf5(tmp_path / "part.h5", X)
+    layout = h5py.VirtualLayout(X.shape, float)
+    layout[:] = h5py.VirtualSource("part.h5", "group/x", X.shape)
+    with h5py.File(path := tmp_path / "all.h5", "w") as file:
+        file.create_virtual_dataset("x", layout)
+    assert_exact(PCA(2).fit(path), X)
+    (tmp_path / "part.h5").unlink()
+    with pytest.raises(StorageError, match=r"part\.h5, which is missing"):
+        PCA(2).fit(path)
+
+
 def test_hdf5_rows_that_were_never_written(tmp_path):
     with h5py.File(path := tmp_path / "x.h5", "w") as file:
         file.create_dataset("x", X.shape, float, chunks=(10, 12))[:50] = X[:50]

@@ -173,6 +173,7 @@ def _matrix(node: Node, options: ReadOptions) -> Source:
     source: Source
     if hasattr(found, "shape"):
         check_matrix(found.shape or (), found.dtype)
+        _check_virtual(node, found)
         grid = _plain(node, found) or DatasetSource(node, found)
         grid.notes = _unwritten(node, found, fill_absent=options.fill_absent)
         source = as_field(grid, packing_of(found.dtype, found.attrs))
@@ -193,6 +194,16 @@ def _plain(node: Node, dataset: Any) -> GridSource | None:
     if not is_standard or dataset.file.filename != node.file.path:  # a link to another file
         return None
     return RawSource(RawArray(Bytes(node.file), offset, dataset.shape, dataset.dtype))
+
+
+def _check_virtual(node: Node, dataset: Any) -> None:
+    """HDF5 reads the part of a virtual dataset whose file is gone as fill."""
+    folder = Path(dataset.file.filename).parent
+    for part in dataset.virtual_sources() if dataset.is_virtual else ():
+        name = part.file_name
+        places = folder / name, folder / Path(name).name, Path(name)
+        if "%" not in name and not any(place.exists() for place in places):
+            raise StorageError(f"{node.name} in {node.where} needs {name}, which is missing.")
 
 
 def _unwritten(node: Node, dataset: Any, *, fill_absent: bool) -> tuple[str, ...]:
