@@ -110,6 +110,13 @@ def test_labels_colour_their_own_rows(kind, held, store, small_bands, ax):
     assert texts(ax.get_legend().get_texts()) == ["0", "1", "2"]
 
 
+@pytest.mark.filterwarnings("ignore::pca_dask.InputWarning")
+def test_labels_by_the_name_of_their_column(tmp_path, ax):
+    pd.DataFrame({"kind": list("aba"), "x": [1, 5, 2.5], "y": 0.5}).to_parquet(tmp_path / "s.parquet")
+    legend = plot.scores(tmp_path / "s.parquet", "kind", ax=ax).get_legend()
+    assert texts([legend.get_title(), *legend.get_texts()]) == ["kind", "a", "b"]
+
+
 def test_a_density_takes_the_colour_of_each_class(ax):
     classes = np.arange(30_000) // 15_000
     scores = np.random.default_rng(3).random((30_000, 2)) + 2 * classes[:, None]
@@ -227,6 +234,7 @@ def test_reconstructions(x, held, ax):
         (lambda pca, x: plot.scores(x, [1, 2]), DataError, "each of the 200 rows"),
         (lambda pca, x: plot.scores(x, da.zeros(3)), DataError, "each of the 200 rows"),
         (lambda pca, x: plot.scores(x, components=(0, 1, 2)), ValueError, "one or two"),
+        (lambda pca, x: plot.scores(x, "kind"), ValueError, "neither a label column"),
         (lambda pca, x: plot.scores(x[:0]), DataError, "no rows"),
         (lambda pca, x: plot.scores(x * np.inf), DataError, "inf at row 0"),
         (lambda pca, x: plot.directions(pca, x[:, :3]), DataError, "3 features"),

@@ -9,6 +9,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import anndata
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -200,6 +201,17 @@ def test_a_field_is_coloured_by_time_and_its_cells_are_named(x, tmp_path):
     assert "time" in page.pictures["Scores on PC1 and PC2"]
 
 
+def test_lazy_labels(x, tmp_path):
+    plot.report(PCA(2).fit(x), tmp_path / "r.html", x, da.arange(300, chunks=70) % 2)
+    assert Page(tmp_path / "r.html").worst()["label"][0] == "1"
+
+
+def test_large_images_that_do_not_compress_make_a_small_page(tmp_path):
+    noise = np.random.default_rng(1).integers(256, size=(14, 300, 300, 3), dtype=np.uint8)
+    plot.report(PCA(11).fit(noise), tmp_path / "r.html", noise)
+    assert (tmp_path / "r.html").stat().st_size < 5e6
+
+
 def test_a_cluster_writes_the_same_page(files):
     np.save("y.npy", np.arange(300) % 2)
     arguments = "x.zarr", "--color-by", "y.npy", "--image-shape", "2x3", "-o"
@@ -236,12 +248,14 @@ def contents(folder):
         ("fit x.zarr --model m --report mine.html", "never overwritten"),
         ("fit x.zarr --model m --report r.html --memory-limit 10MB", "to draw them needs"),
         ("fit x.zarr --model m --report r.html --color-by absent", "neither a file nor"),
+        ("fit x.zarr --scores y.zarr --report r --color-by y.zarr --overwrite", "is the labels"),
         ("fit x.zarr --model m --color-by y", "need --report"),
     ],
 )
 def test_refusals_change_nothing(arguments, words, files, capsys):
     Path("mine.html").write_text("<!DOCTYPE html>\n<p>mine</p>")
     Path("folder").mkdir()
+    pca_dask.to_zarr(np.zeros(300), "y.zarr")
     Path("link").symlink_to("x.zarr")
     before = contents(files)
     assert run(arguments.split()) != 0

@@ -5,9 +5,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import anndata
 import numpy as np
 import pytest
 from matplotlib import pyplot
+from sklearn.decomposition import PCA
 
 import pca_dask
 
@@ -104,6 +106,14 @@ def test_sea_temperature(workflow, real_data):
 def test_cells(workflow, real_data):
     said = workflow("cells", real_data / "celltypist_sample.h5ad")
     assert said["ratios"] == "0.135233 0.039474 0.014646 0.01044"
+
+
+def test_cells_stored_dense(workflow, tmp_path):
+    counts = np.random.default_rng(0).poisson(1.0, (60, 30)).astype(np.float32)
+    anndata.AnnData(counts).write_h5ad(tmp_path / "dense.h5ad")
+    logged = np.log1p(1e4 * counts.astype(float) / counts.sum(axis=1, keepdims=True))
+    expected = PCA(4).fit(logged).explained_variance_ratio_.round(6)
+    np.testing.assert_array_equal(numbers(workflow("cells", "dense.h5ad")["ratios"]), expected)
 
 
 def test_the_demo_can_be_rerun_and_names_its_report(tmp_path):

@@ -19,7 +19,7 @@ from pca_dask import PCA, plot
 def normalised(counts: sparse.csr_array) -> sparse.csr_array:
     """Scale each cell to 10,000 counts and take log(1 + x). Zeros stay zeros."""
     totals = counts.sum(axis=1, dtype=float)
-    return (sparse.diags_array(1e4 / np.maximum(totals, 1)) @ counts).log1p()
+    return (sparse.diags_array(1e4 / np.maximum(totals, 1)) @ sparse.csr_array(counts)).log1p()
 
 
 def depth(counts: sparse.csr_array) -> np.ndarray:

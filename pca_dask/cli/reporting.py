@@ -61,6 +61,7 @@ def check(options: Options, inputs: tuple[str, ...], source: "Source | None" = N
         check_shape(options.image_shape, source.layout.n_features)
     if options.color_by:
         _stored_labels(options.color_by, source)
+        _spare_labels(options)
     require_room(source, options.memory_limit, coloured=bool(options.color_by))
 
 
@@ -100,6 +101,17 @@ def _destination(options: Options, inputs: tuple[str, ...]) -> "PageDestination"
         if other := getattr(options, name, None):
             check_apart(destination.path, other, f"the {name}")
     return destination
+
+
+def _spare_labels(options: Options) -> None:
+    """A file of labels is an input too, which no output may replace."""
+    from pca_dask.report.label_files import is_file
+    from pca_dask.storage.destination import check_apart
+    from pca_dask.storage.locations import local_path
+
+    for name in _OTHER_PATHS if is_file(options.color_by) else ():
+        if output := getattr(options, name, None):
+            check_apart(local_path(output), options.color_by, "the labels")
 
 
 def _title(options: Options) -> str:

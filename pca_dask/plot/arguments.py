@@ -1,5 +1,6 @@
 """Check what the plots are given."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -7,7 +8,10 @@ from typing import TYPE_CHECKING, Any
 from pca_dask.estimators.base import Fitted
 from pca_dask.model import Model
 from pca_dask.readers.labels import open_labels
+from pca_dask.readers.source import Source
 from pca_dask.report.canvas import Canvas, canvas_of
+from pca_dask.report.label_files import is_file, open_file
+from pca_dask.report.labels import column_labels, given_labels, label_columns
 from pca_dask.report.measures import require_components
 from pca_dask.settings import is_count
 from pca_dask.storage.model_file import SavedModel
@@ -58,11 +62,19 @@ def feature_index(model: Model, feature: int | str) -> int:
     return int(index)
 
 
-def opened_labels(labels: Any) -> tuple[Any, str | None]:
-    """A NumPy, Zarr or Dask array, and the name that a pandas or xarray column had."""
+def labels_for(source: Source, labels: Any) -> Any:
+    """`Labels` for the source's rows, or a Dask array if they are lazy."""
+    if isinstance(labels, str) and labels in label_columns(source):
+        return column_labels(source, labels)
+    if isinstance(labels, str) and not is_file(labels):
+        raise ValueError(f"labels={labels!r} is neither a label column of the input nor a path.")
+    is_path = isinstance(labels, str | os.PathLike)
+    values = open_file(os.fspath(labels)) if is_path else open_labels(labels)
+    if hasattr(values, "__dask_graph__"):
+        return values
     is_named = hasattr(labels, "index") or hasattr(labels, "coords")
     name = getattr(labels, "name", None) if is_named else None
-    return open_labels(labels), None if name is None else str(name)
+    return given_labels(values, source.layout.shape[0], None if name is None else str(name))
 
 
 def required_canvas(model: Model, shape: tuple[int, ...] | None) -> Canvas:

@@ -11,8 +11,8 @@ from pca_dask.plot.arguments import (
     axes,
     feature_index,
     index_of,
+    labels_for,
     model_of,
-    opened_labels,
     required_canvas,
 )
 from pca_dask.plot.lazy_labels import beside_codes
@@ -23,7 +23,7 @@ from pca_dask.report.colouring import Colouring
 from pca_dask.report.drawing.images import default_counts, draw_reconstructions
 from pca_dask.report.drawing.points import draw_directions, draw_points, draw_scores
 from pca_dask.report.gathering import gather
-from pca_dask.report.labels import given_labels
+from pca_dask.report.labels import Labels
 from pca_dask.report.measures import Columns, picked_rows
 from pca_dask.report.words import component_name
 from pca_dask.settings import is_count
@@ -48,9 +48,9 @@ def scores(
     scores
         What `transform` gave, lazy or not, or the path that it was written to.
     labels
-        One for each row, in a list or in a NumPy, pandas, Zarr or Dask array. Up to 20 different
-        ones are classes. More make a gradient if they are numbers or dates; of more texts, the 19
-        most common get a colour.
+        One for each row: a list, an array, its path, or the name of a label column. Up to 20
+        different ones are classes. More make a gradient if they are numbers or dates; of more
+        texts, the 19 most common get a colour.
     components
         One or two. The default is the first two.
     pca
@@ -124,11 +124,10 @@ def _dots(
     limit = limit or source.memory_limit
     if labels is None:
         return gather(source, columns(chosen), None, limit).clouds[0].dots(), None, None
-    source, (labels, name) = source.with_known_length(), opened_labels(labels)
-    if not hasattr(labels, "__dask_graph__"):
-        given = given_labels(labels, source.layout.shape[0], name)
-        dots = gather(source, columns(chosen), given, limit).clouds[0].dots()
-        return dots, given.colouring, name
+    source = source.with_known_length()
+    if isinstance(labels := labels_for(source, labels), Labels):
+        dots = gather(source, columns(chosen), labels, limit).clouds[0].dots()
+        return dots, labels.colouring, labels.name
     coded, colouring = beside_codes(source, chosen, labels)
     measures = columns(list(range(len(chosen))), coded=True)
-    return gather(coded, measures, colouring, limit).clouds[0].dots(), colouring, name
+    return gather(coded, measures, colouring, limit).clouds[0].dots(), colouring, None

@@ -3,9 +3,9 @@
 import os
 from typing import Any
 
-from pca_dask.plot.arguments import opened_labels, saved_form
+from pca_dask.plot.arguments import labels_for, saved_form
 from pca_dask.readers import open_noisily
-from pca_dask.report.labels import given_labels
+from pca_dask.report.labels import Labels
 from pca_dask.report.page import build_page
 from pca_dask.report.page_file import check_page_path, write_page
 
@@ -30,10 +30,8 @@ def report(
     if labels is not None:
         if source is None:
             raise ValueError("labels need X, whose rows they colour.")
-        values, name = opened_labels(labels)
-        if hasattr(values, "__dask_graph__"):
-            values = values.compute()
-        labels = given_labels(values, source.layout.shape[0], name)
+        if not isinstance(labels := labels_for(source, labels), Labels):
+            labels = labels_for(source, labels.compute())
     limit = pca.memory_limit
     page = build_page(saved, title, source, labels=labels, shape=shape, memory_limit=limit)
     write_page(page, target)

@@ -68,9 +68,10 @@ class RowSections:
 
     def outliers(self) -> Section:
         farthest, judge = self.found.leaders[0], self.measures.judge
-        drawn = counted(self.measures.drawn.n_components, "component")
+        count = self.measures.drawn.n_components
+        drawn = "PC1" if count == 1 else f"PC1 to PC{count}"
         columns = {"deviations from the mean": [f"{size:.3g}" for size in farthest.sizes]}
-        tables = [self._table(f"Farthest out along the first {drawn}", farthest, columns)]
+        tables = [self._table(f"Farthest out along {drawn}", farthest, columns)]
         text = "Rows count from 0. "
         if judge is None:
             text += "The first component rebuilds every row, so none has an error."

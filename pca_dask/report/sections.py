@@ -17,6 +17,10 @@ class Table:
     words: tuple[int, ...] = ()  # the columns that hold text, not numbers
     folded: bool = False
 
+    @property
+    def is_wide(self) -> bool:
+        return max((len("".join(row)) for row in self.rows), default=0) > 55
+
 
 @dataclass(frozen=True)
 class Section:

@@ -72,7 +72,7 @@ def _painted(panel: Panel, canvas: Canvas, most: int) -> Array:
 def draw_panel(ax: Axes, panel: Panel, canvas: Canvas, *, key: bool = True) -> None:
     if canvas.axes is None:
         picture = _painted(panel, canvas, _MOST_PIXELS)
-        ax.imshow(picture, interpolation="nearest", aspect=_aspect(*picture.shape[:2]))
+        ax.imshow(picture, interpolation="antialiased", aspect=_aspect(*picture.shape[:2]))
         ax.set_axis_off()
     else:
         _draw_map(ax, panel, canvas)
@@ -131,7 +131,8 @@ def _draw_grid(ax: Axes, grid: list[list[Panel]], canvas: Canvas, gap: float) ->
     for top, panels in zip(tops, grid, strict=True):
         for place, panel in enumerate(panels):
             left, picture = 1.04 * place, _painted(panel, canvas, _MOST_TILE_PIXELS)
-            ax.imshow(picture, extent=(left, left + 1, top + height, top), interpolation="none")
+            smoothing = "none" if max(picture.shape) <= 64 else "antialiased"
+            ax.imshow(picture, extent=(left, left + 1, top + height, top), interpolation=smoothing)
             ax.text(left + 0.5, top - 0.02, panel.title, ha="center", va="bottom", fontsize="small")
     ax.set(xlim=(0, 1.04 * len(grid[0]) - 0.04), ylim=(tops[-1] + height, -0.2), aspect="equal")
     ax.set(xticks=[], yticks=[], frame_on=False)
