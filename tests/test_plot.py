@@ -112,7 +112,9 @@ def test_labels_colour_their_own_rows(kind, held, store, small_bands, ax):
 
 @pytest.mark.filterwarnings("ignore::pca_dask.InputWarning")
 def test_labels_by_the_name_of_their_column(tmp_path, ax):
-    pd.DataFrame({"kind": list("aba"), "x": [1, 5, 2.5], "y": 0.5}).to_parquet(tmp_path / "s.parquet")
+    pd.DataFrame({"kind": list("aba"), "x": [1, 5, 2.5], "y": 0.5}).to_parquet(
+        tmp_path / "s.parquet"
+    )
     legend = plot.scores(tmp_path / "s.parquet", "kind", ax=ax).get_legend()
     assert texts([legend.get_title(), *legend.get_texts()]) == ["kind", "a", "b"]
 

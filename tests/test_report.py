@@ -1,11 +1,11 @@
 """The page: what it says, where it may go, and the commands that write it."""
 
-import base64
 import json
 import subprocess
 import sys
 from html.parser import HTMLParser
 from pathlib import Path
+from urllib.parse import unquote_to_bytes
 from xml.etree import ElementTree
 
 import anndata
@@ -37,7 +37,7 @@ class Page(HTMLParser):
         self._open, found = tag, dict(attributes)
         assert "href" not in found and ("src" in found) == (tag == "img")
         if tag == "img":
-            svg = base64.b64decode(found["src"].removeprefix("data:image/svg+xml;base64,"))
+            svg = unquote_to_bytes(found["src"].removeprefix("data:image/svg+xml,"))
             words = ElementTree.fromstring(svg).iterfind(".//{*}text")
             self.pictures[found["alt"]] = ["".join(word.itertext()) for word in words]
         elif tag == "tr":

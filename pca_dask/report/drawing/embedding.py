@@ -1,11 +1,11 @@
 """Pictures that a page carries inside itself."""
 
-import base64
 import gc
 import io
 import warnings
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import quote
 
 import matplotlib.style
 from matplotlib.axes import Axes
@@ -27,4 +27,5 @@ def embedded(draw: Callable[[Axes], Any], size: tuple[float, float]) -> str:
         figure.savefig(stream, format="svg", dpi=_DPI, metadata=about, bbox_inches="tight")
     figure.clear()
     gc.collect(1)  # a figure is a web of cycles, and holds its pixels until they are found
-    return "data:image/svg+xml;base64," + base64.b64encode(stream.getvalue()).decode()
+    # Not base64: most of the bytes are pixels, which are in base64 already.
+    return "data:image/svg+xml," + quote(stream.getvalue(), safe="/+=:;,")
