@@ -81,7 +81,6 @@ FORMATS = {  # how to write it, and how its library reads it whole
     ),
     "csr.h5ad": (write_cells, lambda path: anndata.read_h5ad(path).X),
     "table.parquet": (lambda path: parquet.write_table(table(), path), pd.read_parquet),
-    "groups.parquet": (lambda path: parquet.write_table(table(), path, 100_000), pd.read_parquet),
     "table.csv": (lambda path: csv.write_csv(table(1_600_000), path), csv.read_csv),
 }
 
