@@ -28,8 +28,14 @@ LINEUPS = {
         "pca_dask, checkpoint",
     ],
     "skinny": TALL,
-    "big": ["pca_dask", "scikit-learn", "dask-ml"],
-    "wide": ["pca_dask", "pca_dask, checkpoint", "scikit-learn", "dask-ml"],
+    "big": ["pca_dask", "scikit-learn", "scikit-learn, copying", "dask-ml"],
+    "wide": [
+        "pca_dask",
+        "pca_dask, checkpoint",
+        "scikit-learn",
+        "scikit-learn, copying",
+        "dask-ml",
+    ],
     "sparse": ["pca_dask", "scanpy", "scikit-learn"],
 }
 
@@ -61,8 +67,10 @@ def main() -> None:
     for name in options.workloads:
         path, truth = prepare(name, WORKLOADS[name], options.folder)
         for contender in (c for c in LINEUPS[name] if options.only in c):
+            for file in filter(Path.is_file, path.rglob("*")):  # into the page cache
+                file.read_bytes()
             runs = [run_apart(contender, path)]
-            while len(runs) < options.repeats and runs[0][1] < 8:  # long runs vary little
+            while len(runs) < options.repeats and runs[0][1] < 6:  # long runs vary little
                 runs.append(run_apart(contender, path))
             variances, seconds, peak = sorted(runs, key=lambda run: run[1])[len(runs) // 2]
             error = f"{np.abs(np.divide(variances, truth) - 1).max():.0e}" if variances else ""

@@ -62,11 +62,11 @@ def scanpy(path):
     return lambda: fit(lazy(path))
 
 
-def scikit_learn(path):
+def scikit_learn(path, copy=False):
     import anndata  # noqa: F401
     from sklearn.decomposition import PCA
 
-    return lambda: PCA(K, random_state=0, copy=False).fit(load_whole(path)).explained_variance_
+    return lambda: PCA(K, random_state=0, copy=copy).fit(load_whole(path)).explained_variance_
 
 
 def _fed_by_chunks(model, path):
@@ -123,6 +123,7 @@ CONTENDERS = {
     "dask-ml, transform": dask_ml_transform,
     "scanpy": scanpy,
     "scikit-learn": scikit_learn,
+    "scikit-learn, copying": lambda path: scikit_learn(path, copy=True),
     "pca_dask, IncrementalPCA": ours_incremental,
     "scikit-learn, IncrementalPCA": scikit_learn_incremental,
     "pca_dask, checkpoint": lambda path: ours(path, checkpoint=path.with_name("checkpoint")),

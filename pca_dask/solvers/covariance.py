@@ -54,7 +54,9 @@ class Scatter:
 class ScatterLane:
     """Adds blocks, each about its own shift, and corrects for the shifts in batches."""
 
-    def __init__(self, n_features: int, precision: Precision, scratch: Scratch | None = None) -> None:
+    def __init__(
+        self, n_features: int, precision: Precision, scratch: Scratch | None = None
+    ) -> None:
         self._dtype, self._scratch = precision.dtype, scratch or Scratch(precision.dtype)
         self._sum = ScatterSum(n_features, self._dtype)
         self._centre = Centre(0.0, np.zeros(n_features), np.zeros(n_features))
