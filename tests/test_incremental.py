@@ -9,15 +9,15 @@ from test_numbers import HARD
 
 import pca_dask
 from pca_dask import CCIPCA, PCA, BudgetError, DataError, IncrementalPCA
-from pca_dask.fitting import learning
+from pca_dask.fitting.teachers import incremental
 from pca_dask.solvers import tally
 
 
 @pytest.fixture
 def every_part(monkeypatch):
     """Send test-sized batches to the scatter matrix and the R factor too."""
-    monkeypatch.setattr(learning, "_WORTH_SQUARING", 0)
-    for module in learning, tally:
+    monkeypatch.setattr(incremental, "_WORTH_SQUARING", 0)
+    for module in incremental, tally:
         monkeypatch.setattr(module, "recent_rows", lambda n_features: 12)
 
 

@@ -12,7 +12,7 @@ from pca_dask.kernels.entries import require_numbers
 from pca_dask.kernels.tiles import Scratch, column_squares, rough_mean, shift_into, spans
 from pca_dask.readers.labels import Labels
 from pca_dask.solvers.base import ENTRY_SECONDS, PRODUCT_FLOPS, Precision, Sweep
-from pca_dask.solvers.covariance import Scatter, ScatterPass, ScatterLane
+from pca_dask.solvers.covariance import Scatter, ScatterLane, ScatterPass
 
 _TILE_ENTRIES = 1 << 17
 _FEW_CLASSES = 16

@@ -1,0 +1,1 @@
+"""One file for each way in which a stream takes in a batch."""
