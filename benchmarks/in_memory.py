@@ -27,9 +27,8 @@ def best_time(call, budget=1.0):
 
 
 def fits() -> None:
-    print(
-        "| shape | type | k | ours ms | error | scikit-learn ms | error |\n|---|---|--:|--:|--:|--:|--:|"
-    )
+    print("| shape | type | k | ours ms | error | scikit-learn ms | error |")
+    print("|---|---|--:|--:|--:|--:|--:|")
     for n, d in SHAPES:
         for dtype in np.float32, np.float64:
             x, k = next(dense_chunks(Workload(n, d, n))).astype(dtype), min(20, d // 2)

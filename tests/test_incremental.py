@@ -77,6 +77,20 @@ def test_float32_batches_stay_in_float32_while_that_is_safe(later, every_part):
     assert_exact(fed(model, np.split(x[40_000:], 2)), x)
 
 
+@pytest.mark.parametrize("gap", [0, 1e6, 1e8])
+def test_a_merge_of_parts_with_distant_means(gap, every_part):
+    a, b = signal(800, 30), signal(300, 30, seed=1) + gap
+    assert_exact(IncrementalPCA(5).fit(a).merge(IncrementalPCA(5).fit(b)), np.vstack([a, b]))
+
+
+def test_batches_with_whole_fractional_and_zero_weights():
+    x, weights, model = signal(75, 5), np.repeat([3, 0, 0.5], 25), IncrementalPCA(2)
+    for rows in np.split(np.arange(75), 3):
+        model.partial_fit(x[rows], sample_weight=weights[rows])
+    expected = np.linalg.eigvalsh(np.cov(x.T, aweights=weights))[:-3:-1]
+    np.testing.assert_allclose(model.explained_variance_, expected)
+
+
 def test_matches_scikit_learns_attributes(held):
     x = signal(101, 6)
     theirs = sklearn.decomposition.IncrementalPCA(6, batch_size=10).fit(x)

@@ -4,6 +4,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from oracle import assert_exact, centred, signal, true_errors, with_spectrum
+from scipy import sparse
 
 from pca_dask import PCA, ConvergenceWarning
 from pca_dask.fitting import search
@@ -113,3 +114,26 @@ def test_reruns_agree_and_the_peers_arguments_only_add_work():
     fewer = PCA(5, svd_solver="randomized", iterated_power=0, n_oversamples=0).fit(x)
     more = PCA(5, svd_solver="randomized", iterated_power=7).fit(x)
     assert fewer.n_passes_ == first.n_passes_ < 7 <= more.n_passes_
+
+
+@pytest.mark.parametrize("k", [1, 5, 10, 15, 20, 33])
+def test_a_sample_with_fewer_directions_than_the_block(k, krylov_alone):
+    x = sparse.random_array((1500, 1100), density=0.01, rng=1, format="csr")
+    assert_exact(PCA(k).fit(x), x)
+
+
+@pytest.mark.parametrize("d", [400, 1100])
+@pytest.mark.parametrize("start", ["zero", "repeated", "faint", "other columns"])
+def test_first_rows_that_say_nothing(start, d, krylov_alone):
+    x = with_spectrum(1200, d, SPECTRA["slow"]).astype(np.float32)
+    if start == "other columns":
+        x[:600, 100:], x[600:, :100] = 0, 0
+        x[:600] *= 1e-4
+    else:
+        x[:600] = {"zero": 0, "repeated": np.tile(x[:4], (150, 1)), "faint": x[:600] * 1e-9}[start]
+    assert_exact(PCA(5).fit(lazy(x)), x)
+
+
+def test_one_pass_allowed_on_wide_input_builds_no_huge_matrix():
+    with pytest.warns(ConvergenceWarning):
+        assert PCA(5, max_passes=1).fit(signal(100, 20_000)).solver_ == "randomized"

@@ -11,20 +11,28 @@ class Intake:
     features: Features
     dtype: str
     present: Array | None  # None if no feature was left out
-    n_samples: int
+    n_rows: int  # that have any weight
     weight: float
-    dof: float
+    concentration: float  # sum(w^2) / sum(w)
+    are_counts: bool  # whether every weight is a whole number
     n_passes: int
+
+    @property
+    def n_samples(self) -> int:
+        return round(self.weight) if self.are_counts else self.n_rows
+
+    @property
+    def dof(self) -> float:
+        return self.weight - (1 if self.are_counts else self.concentration)
 
     def join(self, other: "Intake") -> "Intake":
         weight = self.weight + other.weight
-        # weight - dof is 1 for counts, and sum(w^2) / sum(w) for other weights.
-        correction = sum(part.weight / weight * (part.weight - part.dof) for part in (self, other))
         return replace(
             self,
             dtype=self.dtype if self.dtype == other.dtype else "float64",
-            n_samples=self.n_samples + other.n_samples,
+            n_rows=self.n_rows + other.n_rows,
             weight=weight,
-            dof=weight - correction,
+            concentration=sum(part.weight / weight * part.concentration for part in (self, other)),
+            are_counts=self.are_counts and other.are_counts,
             n_passes=max(self.n_passes, other.n_passes),
         )

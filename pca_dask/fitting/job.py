@@ -118,14 +118,18 @@ class Job:
         return self._checkpoint.bookmark((type(inner).__name__, task, details, gaps), kind)
 
     def intake(self, n_rows: int) -> Intake:
-        n_samples, weight, dof = n_rows, float(n_rows), n_rows - 1.0
+        weight, concentration, are_counts = float(n_rows), 1.0, True
         if self.weights:
-            n_samples, dof = self.weights.n_samples, self.weights.dof
-            weight = float(self.weights.values.sum() * self.weights.unit)
+            values, unit = self.weights.values, self.weights.unit
+            n_rows, weight = int(np.count_nonzero(values)), float(values.sum() * unit)
+            concentration = float(values @ values / values.sum() * unit)
+            are_counts = self.weights.dof + 1 == weight == self.weights.n_samples
         present = self.preparation.present
         present = None if present is None or present.all() else present
         features, dtype = self.source.features, self.source.layout.dtype.name
-        return Intake(features, dtype, present, n_samples, weight, dof, self.n_passes)
+        return Intake(
+            features, dtype, present, n_rows, weight, concentration, are_counts, self.n_passes
+        )
 
     def past_gaps(self, work: Callable[[], Result]) -> Result:
         """Do the work, and again if a gap turns up that the settings allow for.

@@ -38,6 +38,8 @@ def learn(
     """`owner` is "CCIPCA" or "IncrementalPCA". `whole` says that this is a fit, not a batch."""
     if stream:
         check_features(stream.intake.features, source.features, owner)
+        if sample_weight is not None and not np.any(sample_weight):
+            return stream
     if settings.missing == "mean" and not whole:
         raise ValueError("missing='mean' needs all rows at once: use fit, or fill each batch.")
     job = Job(source, settings, sample_weight, checkpoint, owner)

@@ -88,7 +88,7 @@ def merged(a: Stream, b: Stream, settings: Settings, other_settings: Settings) -
     joint = replace(a, intake=a.intake.join(b.intake), parts=a.parts + b.parts)
     with np.errstate(all="ignore"):
         if a.tally and b.tally:
-            return replace(joint, tally=a.tally.merge(b.tally))
+            return replace(joint, tally=a.tally.merge_checked(b.tally, _goal(joint, settings)))
         first, second = (part.sketch or part.tally.as_sketch() for part in (a, b))  # type: ignore[union-attr]
         size = max(a.size, b.size)
         if settings.count is None:

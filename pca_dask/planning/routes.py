@@ -9,7 +9,7 @@ from pca_dask.planning.lanes import Lanes, best_lanes, overhead
 from pca_dask.solvers import ALIASES, SOLVERS
 from pca_dask.solvers.base import Goal, Precision, Solver
 
-_FULL = 0.93
+_FULL = 0.99
 
 
 @dataclass(frozen=True)
@@ -82,8 +82,10 @@ def asked_for(goal: Goal) -> str:
 def choose_route(routes: list[Route], goal: Goal, memory: int, *, first: bool) -> Route | None:
     """The user's solver stands until it has proved unable to keep the promise."""
     fitting = [route for route in routes if route.peak_bytes <= memory]
-    if goal.krylov_passes > (goal.settings.max_passes or math.inf):
-        fitting.sort(key=lambda route: route.solver.iterates)  # it would be stopped early
+    if fitting and goal.krylov_passes > (goal.settings.max_passes or math.inf):
+        # Krylov would be stopped early, so an exact answer is worth some more time.
+        bearable = max(10 * fitting[0].seconds, 2.0)
+        fitting.sort(key=lambda route: route.solver.iterates or route.seconds > bearable)
     named = next((route for route in fitting if route.solver.name == asked_for(goal)), None)
     if named and not (named.solver.iterates and goal.stalled):
         return named

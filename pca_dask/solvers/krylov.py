@@ -110,11 +110,9 @@ class _Iteration:
         )
 
     def _begin(self, guesses: Array) -> None:
-        d = self._goal.layout.n_features
         guesses = guesses[: n_guesses(self._goal)]
-        self._n_random = self._width - len(guesses)
-        self._basis.begin(guesses, self._random.standard_normal((self._n_random, d), np.float32))
-        self._history = []
+        self._n_random = self._basis.begin(guesses, self._width, self._random)
+        self._history, self._n_applied = [], self._width
 
     def solve(self) -> Solution:
         while True:
@@ -135,14 +133,22 @@ class _Iteration:
                 if retry != {}:  # not shown to be right, whatever the residuals say
                     errors = np.maximum(errors, min(self._history[-1] * self._goal.tol, 1))
                 return self._solution(found, values[:count], errors, retry or {})
-            if not self._lock(found, wanted, rounding, allowed) and self._basis.is_full:
-                self._basis.restart(found, self._threshold(found, wanted, allowed))
+            if not self._lock(found, wanted, rounding, allowed):
+                self._prepare_next(found, wanted, self._threshold(found, wanted, allowed))
+
+    def _prepare_next(self, found: Estimates, wanted: int, threshold: float) -> None:
+        self._n_applied = self._width
+        if self._basis.is_full:
+            self._basis.restart(found, threshold)
+        elif self._passes > 1 and math.log(2 * self._history[-1] + 1) < self._rate(found, wanted):
+            # One more pass should do, with room to spare: it needs only the wanted residuals.
+            self._n_applied = self._basis.focus(found, wanted + 4, wanted, threshold)
 
     def _step(self) -> None:
         operator, basis = self._operator, self._basis
         while True:
             gain, was_measured = operator.gain, operator.measured
-            products = operator.apply(basis.pending)
+            products = operator.apply(basis.pending[: self._n_applied])
             self._passes += 1
             usable = operator.measured
             if not was_measured and self._goal.settings.standardize:
@@ -158,9 +164,13 @@ class _Iteration:
     def _errors(self, found: Estimates) -> tuple[Array, Array, Array]:
         """For each value: its error from stopping here, from rounding, and what it may have."""
         values = np.maximum(found.values, 1e-200)
-        # What the basis has not caught is about as large as the value one block down.
-        beyond = values[min(self._width, len(values)) - 1]
-        truncation = found.outside**2 * beyond / np.maximum(values - beyond, 1e-250)
+        # What the basis has not caught is about as large as the value one block down, and that
+        # value may itself still rise. A block that has lost rank is narrower.
+        edge = self._edge(found)
+        beyond, reach = values[edge], values[edge] * (1 + found.outside[edge])
+        truncation = found.outside**2 * beyond / np.maximum(values - reach, 1e-250)
+        if not self._history:  # after one pass, poor guesses can make that value anything
+            truncation = np.maximum(truncation, found.outside**2)
         truncation = np.minimum(truncation, found.outside)
         if self._goal.tol < 1e-10:  # to rounding: the vectors too
             truncation = np.maximum(truncation, found.outside * beyond / values / 100)
@@ -171,6 +181,9 @@ class _Iteration:
             rounding += found.asymmetry / values + self._operator.slip + FLOAT32_FLOOR
         roots = np.sqrt(np.concatenate([self._locked_values, found.values]))
         return truncation, rounding, self._goal.allowed_error(roots)[self._basis.locked :]
+
+    def _edge(self, found: Estimates) -> int:
+        return min(len(self._basis.pending) or self._width, len(found.ritz_values)) - 1
 
     def _threshold(self, found: Estimates, wanted: int, allowed: Array) -> float:
         """An unfound eigenvalue above this would make the result wrong."""
@@ -184,7 +197,7 @@ class _Iteration:
         """{} when done, changes to the goal when another plan is needed, None to go on."""
         goal, attempt, wanted = self._goal, self._attempt, max(count - self._basis.locked, 0)
         shortfall = (truncation + rounding) / allowed
-        settled = int(np.argmax(np.append(shortfall > 1, True)))
+        settled = int(np.argmax(np.append((shortfall > 1) | (found.outside > 0.03), True)))
         threshold = self._threshold(found, wanted, allowed)
         hidden = self._basis.hidden_overlap(found, max(settled, wanted), threshold)
         distance = max(shortfall[:wanted].max(initial=0), min(hidden, 1e3) ** 2)
@@ -239,14 +252,17 @@ class _Iteration:
         patience, history = _PATIENCE[self._attempt.precision], self._history
         return len(history) > patience and min(history[-patience:]) > min(history[:-patience]) / 2
 
+    def _rate(self, found: Estimates, wanted: int) -> float:
+        """The log of Chebyshev's gain in one pass, for the gap below the last wanted value."""
+        last, beyond = found.values[[max(wanted, 1) - 1, self._edge(found)]]
+        return 2 * math.acosh(max(2 * (last + 1e-200) / (beyond + 1e-200) - 1, 1))
+
     def _passes_left(self, found: Estimates, wanted: int) -> float:
         """By Chebyshev's rate for the gap or by the last pass's gain, whichever is better."""
         if self._passes > 2 * self._attempt.rival_passes + 3:
             return math.inf
-        last, beyond = found.values[[max(wanted, 1) - 1, min(self._width, len(found.values)) - 1]]
-        rate = 2 * math.acosh(max(2 * (last + 1e-200) / (beyond + 1e-200) - 1, 1))
         *earlier, distance = (math.log(max(value, 1)) for value in self._history)
-        rate = max(rate, earlier[-1] - distance if earlier else math.inf, 1e-3)
+        rate = max(self._rate(found, wanted), earlier[-1] - distance if earlier else math.inf, 1e-3)
         return distance / rate
 
     def _lock(self, found: Estimates, wanted: int, rounding: Array, allowed: Array) -> bool:

@@ -76,13 +76,16 @@ class Basis:
         size, n_features = self._rows.shape
         return self._end + len(self.pending) > size and size < n_features + len(self.pending)
 
-    def begin(self, guesses: Array, random: Array) -> None:
-        """Start again, but for the locked rows, from guesses and standard normal rows."""
+    def begin(self, guesses: Array, width: int, rng: np.random.Generator) -> int:
+        """Start again, but for the locked rows. Returns how many random rows filled the block."""
         self._known = self._end = self.locked
         self._projected[...] = 0
-        self._extend(guesses, random)
+        self._extend(guesses)
+        random = rng.standard_normal((width - len(self.pending), self._rows.shape[1]), np.float32)
+        self._extend(random)
         self._probe = np.zeros((len(self._rows), len(random)))
         self._probe[self._known : self._end] = inner(self.pending, random)
+        return len(random)
 
     def rescale_pending(self, factors: Array, products: Array) -> bool:
         """Scale the pending rows' columns, and keep them and their products orthonormal.
@@ -101,18 +104,16 @@ class Basis:
         return True
 
     def absorb(self, products: Array) -> None:
-        """Take A times each pending row. What is new in them becomes pending."""
-        applied = slice(self._known, self._end)
-        self._known = self._end
+        """Take A times the first pending rows. What is new in them becomes pending."""
+        applied = slice(self._known, self._known + len(products))
+        self._known = applied.stop
         self._extend(products)
         self._projected[: self._end, applied] = inner(self._rows[: self._end], products)
 
-    def _extend(self, *candidates: Array) -> None:
-        start = stop = self._end
-        for rows in candidates:
-            for columns in spans(rows.shape[1], 2048):  # they may need transposing
-                self._rows[stop : stop + len(rows), columns] = rows[:, columns]
-            stop += len(rows)
+    def _extend(self, candidates: Array) -> None:
+        start, stop = self._end, self._end + len(candidates)
+        for columns in spans(candidates.shape[1], 2048):  # they may need transposing
+            self._rows[start:stop, columns] = candidates[:, columns]
         block, earlier = self._rows[start:stop], self._rows[:start]
         for row in block:
             row /= linalg.norm(row, check_finite=False) or 1
@@ -169,6 +170,18 @@ class Basis:
         """
         folded = self._folded_probe(estimates, n_found, value)
         return float(np.linalg.norm(folded, 2)) if folded.size else 0.0
+
+    def focus(self, estimates: Estimates, n_leading: int, n_found: int, value: float) -> int:
+        """Bring forward the pending rows that the leading pairs and the probe need; count them."""
+        needs = [estimates.residuals[:, :n_leading], self._folded_probe(estimates, n_found, value)]
+        turn = linalg.qr(np.hstack(needs), check_finite=False)[0].T
+        rows = slice(self._known, self._end)
+        mix_in_place(self.pending, turn)
+        self._projected[rows], self._probe[rows] = (
+            turn @ self._projected[rows],
+            turn @ self._probe[rows],
+        )
+        return min(n_leading + self._probe.shape[1], len(turn))
 
     def combine(self, coordinates: Array) -> Array:
         """Rows in feature space for columns of coordinates, after the locked rows."""

@@ -28,7 +28,7 @@ def _wanted_rows(goal: Goal) -> int:
     if d <= _NARROW:
         return 4096
     stored = n * (goal.layout.density or 1)
-    return int(max(min(700, stored / 8, 4e7 / d), min(2 * goal.rank, 640), 32))
+    return int(max(min(600, stored / 8, 4e7 / d), min(2 * goal.rank, 640), 32))
 
 
 def draw(blocks: list[Block], goal: Goal) -> Block:

@@ -5,6 +5,7 @@ matrix while the variances that are wanted stand clear of its rounding, an R fac
 and plain rows while there are few. More rows only raise variances, so what is safe stays safe.
 """
 
+import contextlib
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
@@ -59,6 +60,20 @@ class Tally:
         triangle = _merged(TrianglePass(d), triangles)
         scatter = _merged(ScatterPass(d, Precision.DOUBLE), [self.scatter, other.scatter])
         return replace(self, recent=recent, triangle=triangle, scatter=scatter)
+
+    def merge_checked(self, other: "Tally", goal: Goal) -> "Tally":
+        """Two scatters are added only if the distance between their means can be squared too."""
+        if self.scatter is None or other.scatter is None:
+            return self.merge(other)
+        rest, nothing = (
+            self.merge(replace(other, scatter=None)),
+            Sketch.empty(len(self.recent.norms)),
+        )
+        with contextlib.suppress(OutOfRangeError):
+            if joint := rest.with_scatter(other.scatter, goal, Precision.DOUBLE):
+                return joint
+        factor = stacked(empty_triangle(len(self.recent.norms)), _factor(other.scatter.matrix))
+        return rest.merge(Tally(nothing, Triangle(other.scatter.centre, factor)))
 
     def may_try(self, precision: Precision) -> bool:
         has_axes = self.axes is not None or precision is Precision.DOUBLE
@@ -134,7 +149,7 @@ class Tally:
 
 
 def _error(scatter: Scatter, axes: Array, goal: Goal, precision: Precision) -> float:
-    """The worst relative error in a variance, from earlier axes: their variances can only be low."""
+    """The worst relative error, by earlier axes, whose variances can only be low."""
     gain = goal.gain(scatter.moments)
     size = norm(scatter.moments.norms * gain)
     if not size or not len(axes):
@@ -158,7 +173,9 @@ def _merged(task: Any, parts: list[Any]) -> Any:
 
 
 def _squared(centre: Centre, rows: Array) -> Scatter:
-    return Scatter(centre, np.dot(rows.T, rows), np.zeros(rows.shape[1]), rows.any(axis=0))
+    return Scatter(
+        centre, np.dot(rows.T, rows), np.zeros(rows.shape[1]), np.asarray(rows.any(axis=0))
+    )
 
 
 def _factor(matrix: Array) -> Array:

@@ -32,11 +32,22 @@ class IncrementalTeacher(Teacher):
                 f"Keeping every direction of {d:,} features needs {format_bytes(tally_bytes(d))} "
                 "of memory. Raise memory_limit (--memory-limit), or give n_components as a count."
             )
-        size = stream.size if stream else min(max(2 * goal.rank, goal.rank + 50), d)
+        size = stream.size if stream else self._sketch_size(goal)
         task = SketchPass(goal, size)
         batch = self._run(task, self._sketch_sweep(size, d), 12 * size * d)
         sketch = task.merge(stream.sketch, batch) if stream and stream.sketch else batch
         return Stream("low_rank", self._job.intake(self._n), (), sketch=sketch, size=size)
+
+    def _sketch_size(self, goal: Goal) -> int:
+        """With as many spare directions as fit, down to ten."""
+        d, job = goal.layout.n_features, self._job
+        for spare in max(goal.rank, 50), 35, 20, 10:
+            size = min(goal.rank + spare, d)
+            sweep = replace(self._sketch_sweep(size, d), lane_bytes=64 * size * d)
+            lanes = best_lanes(sweep, job.stored, job.resources, 12 * size * d)
+            if lanes.peak_bytes <= job.resources.memory:
+                break
+        return size
 
     def _least_read(self) -> float:
         return self._job.stored.reader_bytes(ROWS, 1)
