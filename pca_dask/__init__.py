@@ -14,7 +14,7 @@ from pca_dask.errors import (
 from pca_dask.version import __version__
 
 if TYPE_CHECKING:
-    from pca_dask.api import load, open, progress, to_zarr
+    from pca_dask.api import load, open, progress, to_table, to_zarr
     from pca_dask.estimators.ccipca import CCIPCA
     from pca_dask.estimators.feature_selector import FeatureSelector
     from pca_dask.estimators.incremental_pca import IncrementalPCA
@@ -35,6 +35,7 @@ _HOMES = {
     "load": "api",
     "open": "api",
     "progress": "api",
+    "to_table": "api",
     "to_zarr": "api",
 }
 
@@ -56,6 +57,7 @@ __all__ = [
     "load",
     "open",
     "progress",
+    "to_table",
     "to_zarr",
 ]
 

@@ -52,7 +52,7 @@ class Job:
         owner: str = "PCA",
     ) -> None:
         if settings.feature_weights is not None:
-            weights = check_feature_weights(settings.feature_weights, source.features.shape)
+            weights = check_feature_weights(settings.feature_weights, source.features)
             settings = replace(settings, feature_weights=weights)
         self.settings, self.weights = settings, None
         if sample_weight is not None:

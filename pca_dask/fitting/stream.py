@@ -50,7 +50,7 @@ def _goal(stream: Stream, settings: Settings) -> Goal:
 def checked_settings(stream: Stream, settings: Settings) -> Settings:
     if settings.feature_weights is None:
         return settings
-    weights = check_feature_weights(settings.feature_weights, stream.intake.features.shape)
+    weights = check_feature_weights(settings.feature_weights, stream.intake.features)
     return replace(settings, feature_weights=weights)
 
 

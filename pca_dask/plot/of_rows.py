@@ -17,6 +17,7 @@ from pca_dask.plot.arguments import (
 )
 from pca_dask.plot.lazy_labels import beside_codes
 from pca_dask.readers import open_noisily
+from pca_dask.readers.options import ReadOptions
 from pca_dask.readers.source import Source
 from pca_dask.report.cloud import Dots
 from pca_dask.report.colouring import Colouring
@@ -77,7 +78,8 @@ def directions(
     ax: "Axes | None" = None,
 ) -> "Axes":
     """Two features of X, with the first two components as arrows two standard deviations long."""
-    model, source = model_of(pca), open_noisily(X)
+    model = model_of(pca)
+    source = open_noisily(X, ReadOptions(like=model.features))
     check_features(model.features, source.features, type(pca).__name__)
     if isinstance(features, str) or len(features) != 2:
         raise ValueError(f"features must name two of them, not {features!r}.")
@@ -102,7 +104,8 @@ def reconstructions(
 
     `rows` is their numbers, or how many to take from the start. Only they are read.
     """
-    model, source = model_of(pca), open_noisily(X).with_known_length()
+    model = model_of(pca)
+    source = open_noisily(X, ReadOptions(like=model.features)).with_known_length()
     check_features(model.features, source.features, type(pca).__name__)
     canvas, length = required_canvas(model, shape), source.layout.shape[0]
     wanted: Any = range(min(rows, length)) if is_count(rows) else rows  # type: ignore[type-var,arg-type]

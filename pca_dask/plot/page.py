@@ -5,6 +5,7 @@ from typing import Any
 
 from pca_dask.plot.arguments import labels_for, saved_form
 from pca_dask.readers import open_noisily
+from pca_dask.readers.options import ReadOptions
 from pca_dask.report.labels import Labels
 from pca_dask.report.page import build_page
 from pca_dask.report.page_file import check_page_path, write_page
@@ -25,7 +26,9 @@ def report(
     `labels` colour the scores and `shape` folds rows into images. Only a report that pca_dask wrote
     is ever replaced, and only with `overwrite`.
     """
-    saved, source = saved_form(pca), None if X is None else open_noisily(X).with_known_length()
+    saved = saved_form(pca)
+    like = ReadOptions(like=saved.model.features)
+    source = None if X is None else open_noisily(X, like).with_known_length()
     target = check_page_path(path, overwrite=overwrite, inputs=source.paths if source else ())
     if labels is not None:
         if source is None:

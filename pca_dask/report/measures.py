@@ -40,8 +40,8 @@ def judging(model: Model) -> Model | None:
     if model.rest_norm > 1e-5 * model.total_norm:
         return model
     shares = np.cumsum(model.explained_variance_ratio)
-    count = min(np.searchsorted(shares, _ENOUGH_VARIANCE) + 1, np.sum(shares < 1 - 1e-10))
-    return leading(model, int(count)) if count and model.total_norm else None
+    count = min(int(np.searchsorted(shares, _ENOUGH_VARIANCE)) + 1, int(np.sum(shares < 1 - 1e-10)))
+    return leading(model, count) if count and model.total_norm else None
 
 
 class Columns:

@@ -1,6 +1,7 @@
 """Add a batch to an exact tally where that fits the budget, and else to a sketch."""
 
 import contextlib
+from dataclasses import replace
 from typing import Any
 
 from pca_dask.blocks import ROWS
@@ -8,7 +9,7 @@ from pca_dask.errors import BudgetError
 from pca_dask.fitting.stream import Stream
 from pca_dask.fitting.teachers.base import Teacher
 from pca_dask.kernels.tiles import fits_float32
-from pca_dask.planning.lanes import overhead
+from pca_dask.planning.lanes import best_lanes, overhead
 from pca_dask.sizes import format_bytes
 from pca_dask.solvers.base import PRODUCT_FLOPS, Goal, OutOfRangeError, Precision, Sweep
 from pca_dask.solvers.covariance import Covariance, ScatterPass
