@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from pca_dask.features import check_features
 from pca_dask.fitting.columnwise import apply_in_form
 from pca_dask.readers import open_noisily
+from pca_dask.readers.options import ReadOptions
 from pca_dask.readers.source import Source
 from pca_dask.solvers.form_map import FormMap
 
@@ -43,7 +44,7 @@ class Columnwise(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> Any:
         """The result is sparse if X is, and a lazy Dask array unless X is in memory."""
         check_is_fitted(self)
-        return self._mapped(open_noisily(X), X)
+        return self._mapped(open_noisily(X, ReadOptions(like=self._features)), X)
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """The same as `fit(X, y).transform(X)`."""
