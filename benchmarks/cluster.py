@@ -11,7 +11,6 @@ import warnings
 from pathlib import Path
 
 import dask
-import dask.array as da
 import numpy as np
 import psutil
 import zarr
@@ -79,8 +78,9 @@ def compare(name: str, folder: Path, client: Client) -> None:
         f"{name}: threads {threads:.2f} s, workers {workers:.2f} s ({workers / threads:.2f}x; "
         f"{first:.2f} s at first), {pca.solver_} in {pca.n_passes_} passes, "
         f"error {np.abs(pca.explained_variance_ / truth - 1).max():.0e}\n"
-        f"  {tasks:.0f} tasks, workers sent {sent / 1e6:.1f} MB, spilled {counts(client)[2]:.0f} B, "
-        f"peak {peak / 1e6:.0f} MB; scheduler {1e3 * scheduling:.0f} ms, "
+        f"  {tasks:.0f} tasks, workers sent {sent / 1e6:.1f} MB, "
+        f"spilled {counts(client)[2]:.0f} B, peak {peak / 1e6:.0f} MB; "
+        f"scheduler {1e3 * scheduling:.0f} ms, "
         f"{1e3 * scheduling / tasks:.1f} ms a task"
     )
 
@@ -93,7 +93,6 @@ def many_chunks(client: Client) -> None:
             (chunk := Path(folder, "c", str(index))).mkdir(parents=True)
             (chunk / "0").write_bytes(rng.random((100, 8), np.float32).tobytes())
         watch("100,000 Zarr chunks", folder, client)
-    watch("100,000 Dask blocks", da.ones(shape, chunks=(100, 8)), client)
 
 
 def watch(name: str, data, client: Client) -> None:
@@ -109,7 +108,7 @@ def watch(name: str, data, client: Client) -> None:
     tasks, _, _, scheduling = counts(client) - before
     print(
         f"{name}: first block after {times[0]:.1f} s, last after {times[-1]:.1f} s, {tasks:.0f} "
-        f"tasks, scheduler {1e3 * scheduling / tasks:.2f} ms a task and "
+        f"tasks, scheduler {scheduling:.2f} s and "
         f"{(peak_bytes(scheduler.pid) - memory) / 1e6:.0f} MB more"
     )
 

@@ -76,8 +76,9 @@ def to_zarr(
     chunks: Chunks = None,
     shards: Chunks = None,
     memory_limit: str | float | None = None,
+    storage_options: dict[str, Any] | None = None,
 ) -> None:
-    """Write an array as checksummed Zarr, all or nothing.
+    """Write an array as checksummed Zarr at a path or URL, all or nothing.
 
     Parameters
     ----------
@@ -89,9 +90,13 @@ def to_zarr(
         A shape, or a number of rows. The default chunks follow the input's.
     memory_limit
         The default is that of the estimator that made `array`, or half of the free memory.
+    storage_options
+        Passed to fsspec. At a URL, finished output is never overwritten.
     """
     source = _to_write(array)
-    destination = check_destination(path, "array", overwrite=overwrite, inputs=source.paths)
+    destination = check_destination(
+        path, "array", overwrite=overwrite, inputs=source.paths, storage_options=storage_options
+    )
     export(source, destination, chunks=chunks, shards=shards, memory_limit=memory_limit)
 
 

@@ -71,25 +71,25 @@ class SameFormSource(Source):
 
 
 def map_dask_blocks(array: Any, row_map: FormMap) -> Any:
-    import dask
+    from pca_dask.readers.dask_array import as_block, whole_rows
 
     empty = np.empty((0, 0), row_map.dtype)
     meta = sparse.csr_array(empty) if is_sparse(array._meta) else empty
-    array, token = array.rechunk({1: -1}), uuid.uuid4().hex
+    array, token = whole_rows(array), uuid.uuid4().hex
     job = row_map, np.cumsum((0, *array.chunks[ROWS]))
     return array.map_blocks(
         _map_dask_block,
-        dask.delayed(job, name=f"pca-map-{token}", traverse=False),
+        as_block(job, f"pca-map-{token}"),
         name=f"pca-{row_map.name}-{token}",
         chunks=(array.chunks[ROWS], row_map.row_shape),
         meta=meta,
     )
 
 
-def _map_dask_block(values: Any, job: tuple[FormMap, Array], block_id: Any = None) -> Matrix:
+def _map_dask_block(values: Any, job: Array, block_id: Any = None) -> Matrix:
     from pca_dask.readers.dask_array import as_matrix
 
-    row_map, starts = job
+    row_map, starts = job.item()
     start = starts[block_id[ROWS]]
     try:
         return row_map(Block(as_matrix(values), int(np.nan_to_num(start))))

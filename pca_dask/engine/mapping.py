@@ -18,6 +18,7 @@ from pca_dask.kernels.threads import blas_threads
 from pca_dask.projection import Reconstruction, RowMap
 from pca_dask.readers.lazy import as_dask
 from pca_dask.readers.source import LabelReader, Reader, Source
+from pca_dask.storage.records import digest
 
 _LARGEST_BLOCK = 64e6
 
@@ -67,6 +68,12 @@ class MappedSource(Source):
 
         return read_mapped
 
+    def fingerprint(self) -> str | None:
+        stamp, model = self._inner.fingerprint(), getattr(self._map, "model", None)
+        if stamp is None or model is None:
+            return None
+        return digest((self.paths, stamp, self._map.name, model))
+
     def label_reader(self) -> LabelReader:
         return self._inner.label_reader()
 
@@ -80,9 +87,9 @@ def map_lazily(source: Any, row_map: RowMap, schedule: Schedule, memory_limit: A
 
 
 def _map_blocks(array: Any, row_map: RowMap) -> Any:
-    import dask
+    from pca_dask.readers.dask_array import as_block, whole_rows
 
-    array = array.rechunk({1: -1})
+    array = whole_rows(array)
     most = max(1, int(_LARGEST_BLOCK / row_bytes(row_map)))
     if max(array.chunks[ROWS]) > 2 * most:
         array = array.rechunk({ROWS: most})
@@ -90,7 +97,7 @@ def _map_blocks(array: Any, row_map: RowMap) -> Any:
     token, shape = uuid.uuid4().hex, row_map.row_shape
     return array.map_blocks(
         _map_block,
-        dask.delayed((row_map, starts), name=f"pca-model-{token}", traverse=False),
+        as_block((row_map, starts), f"pca-model-{token}"),
         name=f"pca-{row_map.name}-{token}",
         chunks=(array.chunks[ROWS], *shape),
         drop_axis=[] if shape else [1],
@@ -99,10 +106,11 @@ def _map_blocks(array: Any, row_map: RowMap) -> Any:
     )
 
 
-def _map_block(values: Any, job: tuple[RowMap, Array], block_id: Any = None) -> Any:
+def _map_block(values: Any, job: Array, block_id: Any = None) -> Any:
     from pca_dask.readers.dask_array import as_matrix
 
-    row_map, start = job[0], job[1][block_id[ROWS]]
+    row_map, starts = job.item()
+    start = starts[block_id[ROWS]]
     try:
         with blas_threads(1):
             return row_map(Block(as_matrix(values), 0 if np.isnan(start) else int(start)))

@@ -2,11 +2,15 @@
 
 import copy
 import math
+import uuid
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import dask.array as da
 import numpy as np
+from dask.array.core import normalize_chunks
+from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, TaskRef
 from scipy import sparse
 
@@ -26,7 +30,7 @@ class DaskSource(Source):
         if any(map(math.isnan, array.shape[1:])):
             array = array.copy().compute_chunk_sizes()
         self.features, self.paths = Features(tuple(array.shape[1:])), paths
-        self.array = _flattened(array)
+        self.array = _flattened(_anchored(array))
         self.layout = _layout(self.array)
 
     def with_known_length(self) -> "DaskSource":
@@ -61,6 +65,35 @@ def joined(grid: list[list[Any]]) -> Matrix:
     return np.block(blocks)
 
 
+def whole_rows(array: Any) -> Any:
+    return array if array.numblocks[1] == 1 else array.rechunk({1: -1})
+
+
+def _anchored(array: Any) -> Any:
+    """With the Zarr arrays at its roots reopened: on a worker, a relative path reads as zeros."""
+    roots = {name: root for name, root in wrapped_arrays(array).items() if _is_relative(root)}
+    if not roots:
+        return array
+    from pca_dask.readers.zarr_array import reopened
+
+    if hasattr(array, "expr"):
+        expression = array.expr
+        for node in [node for node in expression.walk() if node._name in roots]:
+            anchored = node.substitute_parameters({"array": reopened(roots[node._name])})
+            expression = expression.substitute(node, anchored)
+        return type(array)(expression)
+    graph = array.__dask_graph__()
+    keys = {f"original-{name}": root for name, root in roots.items()}
+    layers = {**graph.layers, **{key: {key: reopened(root)} for key, root in keys.items()}}
+    graph = HighLevelGraph(layers, graph.dependencies)
+    return da.Array(graph, array.name, array.chunks, meta=array._meta)
+
+
+def _is_relative(root: Any) -> bool:
+    folder = getattr(getattr(root, "store", None), "root", None)
+    return isinstance(folder, Path) and not folder.is_absolute()
+
+
 def _flattened(array: Any) -> Any:
     if array.ndim == 2:
         return array
@@ -87,7 +120,7 @@ def _layout(array: Any) -> Layout:
         stored = 0.1 if first is None else first.nnz / max(math.prod(first.shape), 1)
         layout = replace(layout, density=max(stored, 1 / n_features))
     if _is_persisted(array):
-        return replace(layout, read_rate=1e10, block_copies=float(array.npartitions > 1))
+        return replace(layout, read_rate=1e10, block_copies=float(math.prod(array.numblocks) > 1))
     # A task holds its input and its output, and grouping blocks copies them once more.
     return replace(layout, block_copies=2, chunk_copies=1, read_rate=8e8)
 
@@ -99,10 +132,33 @@ def _is_persisted(array: Any) -> bool:
 
 def wrapped_arrays(array: Any) -> dict[str, Any]:
     """The objects that `from_array` and `from_zarr` put at the roots of a graph, by array name."""
+    if hasattr(array, "expr"):  # query planning is on
+        nodes = (node for node in array.expr.walk() if type(node).__name__ == "FromArray")
+        return {node._name: node.operand("array") for node in nodes}
     layers = getattr(array.__dask_graph__(), "layers", {})
     roots = {name: layers[name].get(name) for name in layers if name.startswith("original-")}
     return {name.removeprefix("original-"): root for name, root in roots.items()}
 
 
+class _Parcel:
+    shape, ndim, dtype = (1, 1), 2, np.dtype(object)
+
+    def __init__(self, value: Any) -> None:
+        self._block, self._token = np.empty(self.shape, object), uuid.uuid4().hex
+        self._block[0, 0] = value
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._block
+
+    def __dask_tokenize__(self) -> str:
+        return self._token
+
+
+def as_block(value: Any, name: str) -> Any:
+    """A 1 x 1 array, which reaches each worker once. Query planning cannot take a `delayed`."""
+    return from_indexable(_Parcel(value), (1, 1), name, np.empty((0, 0), object))
+
+
 def from_indexable(indexable: Any, chunks: Any, name: str, meta: Any) -> Any:
+    chunks = normalize_chunks(chunks, indexable.shape)
     return da.from_array(indexable, chunks, name=name, meta=meta, asarray=False, fancy=False)

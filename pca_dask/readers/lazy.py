@@ -14,7 +14,11 @@ class Indexable:
     def __init__(self, source: Source) -> None:
         self.source, self.dtype = source, source.layout.dtype
         self.shape = (source.layout.shape[0], *source.features.shape)
-        self.ndim = len(self.shape)
+        self.ndim, self._token = len(self.shape), uuid.uuid4().hex
+
+    def __dask_tokenize__(self) -> str:
+        """Query planning names an array by this, whatever name it is given."""
+        return self._token
 
     def __getitem__(self, index: tuple[Any, ...]) -> Any:
         first, *rest = index if isinstance(index, tuple) else (index,)
