@@ -97,6 +97,9 @@ def test_every_worker_is_killed_with_the_basis_and_the_kept_blocks(client, store
     def die(count, *arguments):
         if count == 2 and len(list(tmp_path.glob("tomb*"))) < 2:
             (tmp_path / f"tomb{os.getpid()}").touch()
+            deadline = time.monotonic() + 5  # together, so that for a while there is none
+            while len(list(tmp_path.glob("tomb*"))) < 2 and time.monotonic() < deadline:
+                time.sleep(0.01)
             os.kill(os.getpid(), signals.SIGKILL)
 
     before_calls(client, "pca_dask.fitting.preparation:PreparedPass", "summarize", die)

@@ -28,6 +28,7 @@ from pca_dask.engine.workers import Workers
 
 _WORTH_SHARING = 50_000  # bytes; a smaller value goes along with each task
 _SECONDS_TO_STOP = 60
+_SECONDS_BETWEEN_LOOKS = 2
 
 
 class Cluster:
@@ -107,6 +108,8 @@ class Cluster:
     def _result(self, future: Any) -> Any:
         try:
             with _explained():
+                while not _done_soon(future):
+                    self._client.run_on_scheduler(_place_stranded)
                 return future.result()
         except (ImportError, ChildProcessError):
             self._workers.addresses()  # a newcomer without the package has a plainer error
@@ -125,6 +128,19 @@ class Cluster:
 
 def _unpickled(pickled: bytes) -> Any:
     return sized(pickle.loads(pickled))
+
+
+def _done_soon(future: Any) -> bool:
+    with contextlib.suppress(TimeoutError):
+        distributed.wait([future], timeout=_SECONDS_BETWEEN_LOOKS)
+    return bool(future.done())
+
+
+def _place_stranded(dask_scheduler: Any) -> None:
+    """Once no worker is left, Dask has a task wait for the one it prefers, even a dead one."""
+    stranded = [task.key for task in dask_scheduler.unrunnable if _is_ours(task.key)]
+    if stranded and dask_scheduler.running:
+        dask_scheduler.transitions(dict.fromkeys(stranded, "processing"), "pca-stranded")
 
 
 def _is_ours(key: Any) -> bool:
