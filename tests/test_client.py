@@ -20,7 +20,7 @@ from pca_dask import CCIPCA, PCA, FeatureSelector, IncrementalPCA, StorageError,
 
 @pytest.fixture(scope="module")
 def cluster():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": "1GB"}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": "1GB"}
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
         yield cluster
 
