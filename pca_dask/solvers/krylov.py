@@ -230,9 +230,11 @@ class _Iteration:
         values, r = found.values[: wanted + self._n_random - 1], self._n_random
         if r >= wanted or self._width == self._goal.layout.n_features or len(values) < r:
             return False
-        clustered = (values[r - 1 :] > 0.98 * values[: 1 - r]) & (
-            allowed[: len(values) - r + 1] < 1
-        )
+        # A mixture of a wider cluster's members would have too large a residual to pass.
+        gaps = values[: 1 - r] / (found.values[self._edge(found)] + 1e-200) - 1
+        near = allowed[: len(gaps)]
+        spread = np.clip(10 * np.sqrt(near * np.maximum(gaps, 0)), 10 * near, 0.02)
+        clustered = (values[r - 1 :] > (1 - spread) * values[: 1 - r]) & (near < 1)
         if len(self._confirmed) == wanted:
             clustered &= (values[:wanted] > self._confirmed * (1 + 2 * allowed[:wanted])).any()
         return bool(clustered.any()) and self._passes + 2 <= self._attempt.passes_left
