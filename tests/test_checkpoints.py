@@ -169,3 +169,12 @@ def test_a_killed_command_resumes(moment, most_reads, store, cli, tmp_path, monk
     assert_exact(model, x)
     np.testing.assert_allclose(pca_dask.open("s.zarr"), model.transform(x), atol=1e-10)
     assert sorted(entry.name for entry in tmp_path.iterdir()) == ["m.zarr", "s.zarr", "x0.zarr"]
+
+
+def test_a_late_gap_does_not_block_the_corrected_call(store, tmp_path):
+    x = signal(600, 9)
+    x[590, 2] = np.nan
+    path = store(x)
+    with pytest.raises(pca_dask.DataError, match="missing='mean'"):
+        PCA(3, checkpoint=tmp_path / "work").fit(path)
+    assert PCA(3, missing="mean", checkpoint=tmp_path / "work").fit(path).n_samples_ == 600

@@ -166,3 +166,12 @@ def test_annotate_with_a_layer_and_a_key():
     for option, message in ({"layer": "raw"}, "no layer"), ({"mask_var": "good"}, "no column"):
         with pytest.raises(DataError, match=message):
             pca_dask.annotate(adata, **option)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_components_can_be_flipped(kind):
+    x = signal(30, 5)
+    model = kind(2).fit(x)
+    before = model.transform(x)
+    model.components_ *= -1
+    np.testing.assert_allclose(model.transform(x), -before)

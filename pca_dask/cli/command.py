@@ -30,7 +30,10 @@ class Outcome:
         click.echo(f"pca-dask: note: {printable(str(text))}", err=True)
 
     def wrote(self, role: str, path: object) -> None:
-        self.facts[role] = str(path)
+        from pca_dask.storage.locations import without_secrets
+
+        path = without_secrets(str(path))
+        self.facts[role] = path
         self.lines.append(f"wrote {role} to {path}")
 
 

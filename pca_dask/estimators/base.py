@@ -3,6 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +23,18 @@ def fitted(read: Callable[[Model], Any]) -> Any:
     return property(lambda self: read(self._fitted_model()))
 
 
+def _assignable(field: str) -> Any:
+    """For programs that flip a component's sign or reset the mean."""
+
+    def assign(self: "Fitted", values: Any) -> None:
+        old = getattr(self._fitted_model(), field)
+        if np.shape(values) != old.shape:
+            raise ValueError(f"{field}_ must keep its shape, {old.shape}.")
+        self._change(**{field: np.array(values, old.dtype)})
+
+    return fitted(lambda model: getattr(model, field)).setter(assign)
+
+
 def _feature_names(model: Model) -> Array:
     if model.features.names is None:
         raise AttributeError("The input that was fitted had no feature names.")
@@ -36,11 +49,11 @@ class Fitted(BaseEstimator):
     checkpoint: Any
     checkpoint_key: str | None
 
-    components_ = fitted(lambda model: model.components)
+    components_ = _assignable("components")
     singular_values_ = fitted(lambda model: model.singular_values)
     explained_variance_ = fitted(lambda model: model.explained_variance)
     explained_variance_ratio_ = fitted(lambda model: model.explained_variance_ratio)
-    mean_ = fitted(lambda model: model.mean)
+    mean_ = _assignable("mean")
     scale_ = fitted(lambda model: model.scale)
     n_components_ = fitted(lambda model: model.n_components)
     n_samples_ = fitted(lambda model: model.n_samples)
@@ -67,6 +80,9 @@ class Fitted(BaseEstimator):
     def _fitted_model(self) -> Model:
         self._require_fitted()
         return self._model
+
+    def _change(self, **fields: Any) -> None:
+        self._model = replace(self._model, **fields)
 
     def _settings(self) -> Settings:
         return settings_from(vars(self))

@@ -10,6 +10,7 @@ from pca_dask.fitting.learning import learn
 from pca_dask.fitting.stream import Stream, checked_settings, model_of
 from pca_dask.model import Model
 from pca_dask.readers import open_noisily
+from pca_dask.readers.options import ReadOptions
 from pca_dask.settings import Settings
 from pca_dask.storage.checkpoint import checkpointing
 from pca_dask.storage.model_file import SavedModel
@@ -52,6 +53,9 @@ class Streaming(Decomposition):
             )
         return self._adopt(stream, settings)
 
+    def _change(self, **fields: Any) -> None:
+        self._latest = [replace(self._fitted_model(), **fields)]
+
     def partial_fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, check_input: bool = True
     ) -> Self:
@@ -59,7 +63,8 @@ class Streaming(Decomposition):
 
         Input is checked whatever `check_input` says, since that costs no extra read.
         """
-        settings, source, stream = self._settings(), open_noisily(X), vars(self).get("_stream")
+        settings, stream = self._settings(), vars(self).get("_stream")
+        source = open_noisily(X, ReadOptions(like=stream.intake.features if stream else None))
         for name in _FIXED_ONCE_STARTED if stream else ():
             before, now = getattr(self._fitted_settings, name), getattr(settings, name)
             if before != now:

@@ -169,6 +169,7 @@ class _Iteration:
         edge = self._edge(found)
         beyond, reach = values[edge], values[edge] * (1 + found.outside[edge])
         truncation = found.outside**2 * beyond / np.maximum(values - reach, 1e-250)
+        truncation *= 1 + 4 * np.minimum(beyond / values, 1) ** 3  # less sure on a flat spectrum
         if not self._history:  # after one pass, poor guesses can make that value anything
             truncation = np.maximum(truncation, found.outside**2)
         truncation = np.minimum(truncation, found.outside)

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from pca_dask.blocks import Array
+from pca_dask.errors import NonFiniteError
 from pca_dask.storage.destination import check_apart
 from pca_dask.storage.locations import place
 from pca_dask.storage.records import digest, flatten, rebuild
@@ -177,9 +178,12 @@ def checkpointing(
     for other in inputs:
         check_apart(checkpoint.folder, other, "the input or output")
     with claimed(checkpoint.folder, "the checkpoint"):
-        succeeded = False
+        spent = False
         try:
             yield checkpoint
-            succeeded = True
+            spent = True
+        except NonFiniteError:  # the same call can never succeed, and would block a corrected one
+            spent = True
+            raise
         finally:
-            checkpoint.clear(succeeded=succeeded)
+            checkpoint.clear(succeeded=spent)

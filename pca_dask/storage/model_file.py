@@ -75,6 +75,9 @@ def load_model(location: str, storage_options: dict[str, Any] | None = None) -> 
 
 
 def _read_array(array: Any) -> Array:
+    codecs = [codec["name"] for codec in array.metadata.to_dict().get("codecs", ())]
+    if codecs != ["bytes", "crc32c"]:  # other codecs include pickle
+        raise StorageError(f"{location_of(array)} is not encoded as a model's arrays are.")
     values, step = np.empty(array.shape, array.dtype), array.chunks[0]
     for start in range(0, len(values) if values.size else 0, step):
         key = array.metadata.encode_chunk_key((start // step,) + (0,) * (array.ndim - 1))

@@ -92,13 +92,10 @@ def update(options: Options, outcome: Outcome) -> None:
     from pca_dask.storage.checkpoint import checkpointing
     from pca_dask.storage.destination import check_destination
 
-    source, settings = inputs.open_input(options), gathered(Settings, options)
-    target = check_destination(options.model, "model", overwrite=True, inputs=source.paths)
+    settings = gathered(Settings, options)
+    target = check_destination(options.model, "model", overwrite=True)
     owner, stream = _OWNERS[options.solver or "incremental"], None
-    with (
-        _holding(target.path) as exists,
-        checkpointing(options.checkpoint, None, (*source.paths, options.model)) as checkpoint,
-    ):
+    with _holding(target.path) as exists:
         if exists:
             saved = _load_stream(options.model)
             _check_unchanged(options, saved)
@@ -106,12 +103,15 @@ def update(options: Options, outcome: Outcome) -> None:
             settings = replace(saved.settings, memory_limit=options.memory_limit)
         if settings.amnesic and owner != "CCIPCA":
             raise ValueError("--amnesic needs --solver ccipca.")
+        source = inputs.open_input(options, like=stream.intake.features if stream else None)
+        check_destination(options.model, "model", overwrite=True, inputs=source.paths)
         if stream and part_name(source) in stream.parts:
             raise ValueError(
                 f"{options.model} has already learnt this input: rows would count twice."
             )
-        stream = learn(stream, source, settings, owner, checkpoint=checkpoint)
-        _save(owner, settings, stream, target, outcome)
+        with checkpointing(options.checkpoint, None, (*source.paths, options.model)) as checkpoint:
+            stream = learn(stream, source, settings, owner, checkpoint=checkpoint)
+            _save(owner, settings, stream, target, outcome)
     outcome.wrote("model", without_secrets(options.model))
 
 
