@@ -44,7 +44,8 @@ def open_paths(locations: Sequence[Any], options: ReadOptions) -> Source:
 
     alike = replace(options, like=options.like or first.features)
     source = StackedSource([first, *(_open_one(name, alike) for name in names[1:])])
-    source.remarks += (f"Stacked {len(names):,} files, from {names[0]} to {names[-1]}.",)
+    ends = " to ".join(without_secrets(str(name)) for name in (names[0], names[-1]))
+    source.remarks += (f"Stacked {len(names):,} files, from {ends}.",)
     # An output inside a folder of parts would be read as one of them the next time.
     source.paths += tuple(os.fspath(path) for path in locations if Path(path).is_dir())
     return source
