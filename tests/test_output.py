@@ -173,11 +173,12 @@ def test_what_is_not_a_model_of_this_format_is_refused(tmp_path, store):
         pca_dask.load(tmp_path / "m.zarr")
 
 
-def test_a_model_whose_arrays_would_be_unpickled_is_refused(tmp_path):
+@pytest.mark.parametrize(("codec", "message"), [("zlib", "not encoded as"), ("pickle", "old.zarr")])
+def test_a_model_with_codecs_of_its_own_is_refused(codec, message, tmp_path):
     PCA(1).fit(signal(9, 2)).save(tmp_path / "m.zarr")
     attributes = dict(zarr.open_group(tmp_path / "m.zarr").attrs)
     group = zarr.create_group(tmp_path / "old.zarr", zarr_format=2, attributes=attributes)
     for name in attributes["pca_dask"]["arrays"]:
-        group.create_array(name, shape=(1,), dtype="f8", compressors={"id": "pickle"})
-    with pytest.raises(StorageError, match="not encoded as"):
+        group.create_array(name, shape=(1,), dtype="f8", compressors={"id": codec})
+    with pytest.raises(StorageError, match=message):
         pca_dask.load(tmp_path / "old.zarr")
