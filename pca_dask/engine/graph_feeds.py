@@ -9,10 +9,10 @@ from typing import Any
 
 import dask
 from dask.core import get_dependencies
-from dask.task_spec import List, Task, TaskRef
+from dask.task_spec import DataNode, List, Task, TaskRef
 
 from pca_dask.blocks import ROWS, Block, Matrix
-from pca_dask.engine.executors import Graph
+from pca_dask.engine.executors import Executor, Graph, Work
 from pca_dask.engine.feeds import Wave
 from pca_dask.engine.schedule import Schedule
 from pca_dask.readers.dask_array import as_matrix, joined
@@ -45,6 +45,18 @@ def _subgraph(graph: Graph, keys: set[Any]) -> Graph:
     return found
 
 
+def _shared_reductions(graph: Graph, first: Any, last: Any, least: int) -> list[Any]:
+    """What two distant blocks both take in directly, and that draws on many blocks itself."""
+    of_first, of_last = _subgraph(graph, {first}).keys(), _subgraph(graph, {last}).keys()
+    if len(of_first & of_last) < least:
+        return []
+    inputs = [
+        {dependency for key in own - other for dependency in get_dependencies(graph, key)}
+        for own, other in ((of_first, of_last), (of_last, of_first))
+    ]
+    return [key for key in inputs[0] & inputs[1] if len(_subgraph(graph, {key})) >= least]
+
+
 class GraphFeeder:
     """Positions count rows or columns or, where their number is unknown, blocks."""
 
@@ -55,6 +67,18 @@ class GraphFeeder:
         self._chunks, self._itemsize = array.chunks, array.dtype.itemsize
         first = self._keys[0][0]  # a future is in the graph as itself, or not at all
         self._on_workers = first not in self._graph or hasattr(self._graph[first], "client")
+
+    def settle_reductions(self, executor: Executor) -> None:
+        """Compute the mean of `x - x.mean(0)` apart: in one graph, every block waits for it."""
+        n_bands = len(self._keys)
+        if n_bands < 2 or len(self._keys[0]) > 64:  # each column of blocks walks the graph
+            return
+        pairs, least = zip(self._keys[0], self._keys[-1], strict=True), max(n_bands, 8)
+        shared = list({k for a, b in pairs for k in _shared_reductions(self._graph, a, b, least)})
+        if shared:
+            work = Work(_subgraph(self._graph, set(shared)), shared)
+            values = executor.start(work, min(executor.resources(None).threads, 4))()
+            self._graph |= {key: DataNode(key, v) for key, v in zip(shared, values, strict=True)}
 
     def wave_size(self, schedule: Schedule) -> int | None:
         """Few waves, since each computes anew whatever the blocks have in common."""
