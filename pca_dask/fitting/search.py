@@ -90,6 +90,8 @@ class Search:
             self._best = solution, route.solver.name
         if accurate and solution.rest_error <= math.sqrt(goal.tol):
             return {}
+        if route.precision is Precision.FULL:
+            return solution.retry or {"may_iterate": False}
         return solution.retry or {"precision": route.precision.next}
 
     def _attempt(self) -> Attempt:

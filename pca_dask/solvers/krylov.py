@@ -132,6 +132,8 @@ class _Iteration:
                 errors = np.minimum(truncation + rounding, 1)[:wanted]
                 if retry != {}:  # not shown to be right, whatever the residuals say
                     errors = np.maximum(errors, min(self._history[-1] * self._goal.tol, 1))
+                elif self._only_rounding_is_left(found):
+                    errors = np.zeros_like(errors)  # the solution adds that of rounding
                 return self._solution(found, values[:count], errors, retry or {})
             if not self._lock(found, wanted, rounding, allowed):
                 self._prepare_next(found, wanted, self._threshold(found, wanted, allowed))
@@ -202,8 +204,8 @@ class _Iteration:
         threshold = self._threshold(found, wanted, allowed)
         hidden = self._basis.hidden_overlap(found, max(settled, wanted), threshold)
         distance = max(shortfall[:wanted].max(initial=0), min(hidden, 1e3) ** 2)
-        if self._basis.locked and found.values[0] < (16 * EPS) ** 2 * self._locked_values[0]:
-            distance = 0  # all that is left is rounding
+        if self._only_rounding_is_left(found):
+            distance = 0
         self._history.append(distance)
         exhausted = not len(self._basis.pending)
         if count > goal.rank and (self._passes > 1 or exhausted) and distance > 1:
@@ -225,6 +227,9 @@ class _Iteration:
                 "stalled": True,
             }
         return None
+
+    def _only_rounding_is_left(self, found: Estimates) -> bool:
+        return bool(found.values[0] < (16 * EPS) ** 2 * self._locked_values.max(initial=0))
 
     def _may_lack_copies(self, found: Estimates, wanted: int, allowed: Array) -> bool:
         """r random rows find only r copies of a value, so a cluster of r may have more members."""
