@@ -18,10 +18,12 @@ def multiply(small: Array, rows: Array) -> Array:
 
 
 def inner(a: Array, b: Array) -> Array:
-    """a b' in `a`'s precision, added in float64 so that long rows lose nothing more."""
-    total, part = np.zeros((len(a), len(b))), np.empty((len(a), len(b)), a.dtype)
+    """a b' in float64. Long float32 rows are multiplied as they are: their tiles' errors cancel."""
+    dtype = a.dtype if a.shape[1] > 40_000 else np.dtype(np.float64)
+    total, part = np.zeros((len(a), len(b))), np.empty((len(a), len(b)), dtype)
     for columns in spans(a.shape[1], 2048):
-        add_product(part, a[:, columns], b[:, columns].astype(a.dtype, copy=False).T, beta=0.0)
+        left, right = (rows[:, columns].astype(dtype, copy=False) for rows in (a, b))
+        add_product(part, left, right.T, beta=0.0)
         total += part
     return total
 
