@@ -4,7 +4,7 @@ Decoding takes megabytes for each column. Where that is too much for all at once
 few columns at a time, each from the start of its row group.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -20,17 +20,18 @@ from pca_dask.readers.source import BandBuffer, LabelReader, Reader, Source
 
 _BATCH_BYTES, _LABEL_ROWS = 2e6, 1 << 14
 _PAGE_BYTES = 1.1e6  # what writers aim for, in data pages and dictionaries alike
-_MOST_DECODER_BYTES, _RUN_DECODER_BYTES = 128e6, 16e6
+_MOST_DECODER_BYTES, _RUN_DECODER_BYTES = 128e6, 8e6
 _SMALL_GROUP_BYTES, _LONG_COLUMN = 16e6, 1 << 14
 
 
 class ParquetSource(Source):
     def __init__(self, file: File, options: ReadOptions) -> None:
         self._parquet = parquet = ParquetFile(file)
-        schema = parquet.opened().schema_arrow
+        opened = parquet.opener()
+        schema = opened().schema_arrow
         if len(set(names := schema.names)) < len(names):
             raise DataError(f"{file.path} has two columns of one name. Rename one.")
-        choice, dtype = choose_from(schema, partial(_sample, parquet, schema), options)
+        choice, dtype = choose_from(schema, partial(_sample, parquet, opened, schema), options)
         self.paths, self.features = (file.path,), choice.features
         self.notes, self.remarks = choice.notes, choice.remarks
         (width,), used = choice.features.shape, [names[i] for i in choice.positions]
@@ -57,14 +58,14 @@ class ParquetSource(Source):
         parquet.forget()
 
     def reader(self) -> Reader:
-        scratch = BandBuffer(self.layout.dtype)
+        scratch, opened = BandBuffer(self.layout.dtype), self._parquet.opener()
 
         def read(rows: slice, columns: slice) -> Array:
             out = scratch.shaped(columns.stop - columns.start, rows.stop - rows.start).T
             for run, stream in self._runs:
                 low, high = max(run.start, columns.start), min(run.stop, columns.stop)
                 into = out[:, low - columns.start : high - columns.start]
-                for batch in stream.batches(rows) if low < high else ():
+                for batch in stream.batches(rows, opened) if low < high else ():
                     _copy(batch, run.stop - run.start, low - run.start, into[: len(batch)])
                     into = into[len(batch) :]
             return out
@@ -72,8 +73,10 @@ class ParquetSource(Source):
         return read
 
     def label_reader(self) -> LabelReader:
+        opened = self._parquet.opener()
+
         def read(rows: slice) -> dict[str, Any]:
-            batches = self._labels.batches(rows) if self.features.labels else ()
+            batches = self._labels.batches(rows, opened) if self.features.labels else ()
             parts = [dict(zip(b.column_names, b.columns, strict=True)) for b in batches]
             return joined_labels(parts) if parts else {}
 
@@ -97,10 +100,12 @@ def _copy(batch: Any, width: int, first: int, out: Array) -> None:
         column[:] = batch.column(first + i).to_numpy(zero_copy_only=False)
 
 
-def _sample(parquet: ParquetFile, schema: Any, position: int) -> Sequence[Any]:
+def _sample(
+    parquet: ParquetFile, opened: Callable[[], Any], schema: Any, position: int
+) -> Sequence[Any]:
     field = schema.field(position)
     count = min(10 if field.type.num_fields else SAMPLE_ROWS, parquet.edges[-1])
-    batches = Stream(parquet, [field.name], max(count, 1), False).batches(slice(0, count))
+    batches = Stream(parquet, [field.name], max(count, 1), False).batches(slice(0, count), opened)
     return [cell for batch in batches for cell in batch.column(0).to_pylist()]
 
 

@@ -2,10 +2,11 @@
 
 import bisect
 import itertools
+import math
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from pca_dask.readers.arrow import pa
@@ -36,8 +37,9 @@ class ParquetFile:
         groups = map(self.metadata.row_group, range(self.metadata.num_row_groups))
         return list(itertools.accumulate((group.num_rows for group in groups), initial=0))
 
-    def opened(self) -> Any:
-        return self._opened(self.metadata)
+    def opener(self) -> Callable[[], Any]:
+        """It opens the file at most once, since that takes time for every column."""
+        return cache(lambda: self._opened(self.metadata))
 
     def forget(self) -> None:
         """Drop the footer, of which a stack of files would hold thousands."""
@@ -78,10 +80,10 @@ class Stream:
     def __reduce__(self) -> tuple[Any, ...]:
         return Stream, (self._parquet, self._names, self._batch_rows, self._resumes)
 
-    def batches(self, rows: slice) -> Iterator[Any]:
+    def batches(self, rows: slice, opened: Callable[[], Any]) -> Iterator[Any]:
         row = rows.start
         while row < rows.stop:
-            cursor = self._cursor_for(row)
+            cursor = self._idle_cursor(row) or self._new_cursor(row, rows.stop, opened())
             while row < min(rows.stop, cursor.end):
                 part = self._advanced(cursor, row).slice(row - cursor.start, rows.stop - row)
                 row += len(part)
@@ -104,13 +106,19 @@ class Stream:
                 raise self._parquet.file.damaged(f"near row {cursor.start}: {error}") from None
         return cursor.batch
 
-    def _cursor_for(self, row: int) -> _Cursor:
+    def _idle_cursor(self, row: int) -> _Cursor | None:
         with self._lock:
             usable = [i for i, cursor in enumerate(self._idle) if cursor.start <= row < cursor.end]
             if usable:
                 return self._idle.pop(max(usable, key=lambda i: self._idle[i].start))
             del self._idle[:1]  # so that there are never more cursors than readers at once
-        edges, opened = self._parquet.edges, self._parquet.opened()
-        group = bisect.bisect_right(edges, row) - 1
-        batches = opened.iter_batches(self._batch_rows, [group], self._names, use_threads=False)
-        return _Cursor(batches, *edges[group : group + 2])
+        return None
+
+    def _new_cursor(self, row: int, stop: int, opened: Any) -> _Cursor:
+        group = bisect.bisect_right(self._parquet.edges, row) - 1
+        (start, end), size = self._parquet.edges[group : group + 2], self._batch_rows
+        if not self._resumes:  # the last batch ends with the read, so that none is decoded in vain
+            length = min(stop, end) - start
+            size = math.ceil(length / math.ceil(length / size))
+        batches = opened.iter_batches(size, [group], self._names, use_threads=False)
+        return _Cursor(batches, start, end)
