@@ -8,12 +8,18 @@ class DataError(ValueError):
 class NonFiniteError(DataError):
     """The input holds NaN, infinity or a masked entry."""
 
-    def __init__(self, value: float, row: int, column: int, context: str = "") -> None:
-        super().__init__(value, row, column, context)
-        self.value, self.row, self.column, self.context = value, row, column, context
+    def __init__(
+        self, value: float, row: int, column: int, context: str = "", feature: str = ""
+    ) -> None:
+        """`context` follows the row's number, and `feature` stands for the column's."""
+        super().__init__(value, row, column, context, feature)
+        self.value, self.row, self.column = value, row, column
+        self.context, self.feature = context, feature
 
     def __str__(self) -> str:
         where = f"at row {self.row}{self.context}, column {self.column} (counting from 0)"
+        if self.feature:
+            where = f"at row {self.row}{self.context} (counting from 0), {self.feature}"
         if self.value == self.value:
             return f"The input has {self.value} {where}. Drop that row or replace the value."
         return (

@@ -1,13 +1,15 @@
 """What the columns of a matrix stand for, and whether two inputs agree on it."""
 
+import contextlib
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from pca_dask.blocks import Array
-from pca_dask.errors import DataError
+from pca_dask.errors import DataError, NonFiniteError
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +45,34 @@ class Features:
     dims: tuple[str, ...] | None = None  # a field's names for the axes of `shape`
     coordinates: tuple[Coordinate, ...] = ()
 
+    def place_of(self, column: int) -> str:
+        """How its owner would find a column of the matrix, or nothing if by its number."""
+        if self.names:
+            return f"column {self.names[column]!r}"
+        if len(self.shape) < 2:
+            return ""
+        index = tuple(map(int, np.unravel_index(column, self.shape)))
+        if not self.dims:
+            return f"index {index} of the sample"
+        axes = {c.name: c.values for c in self.coordinates if c.dims == (c.name,)}
+        return ", ".join(
+            f"{dim} {axes[dim][i]!s}" if dim in axes else f"{dim} index {i}"
+            for dim, i in zip(self.dims, index, strict=True)
+        )
+
 
 COMPONENT, SCORE_PREFIX = "component", "pca"
 SCORES = Features((), dims=(COMPONENT,))  # what scores are like, however many there are
+
+
+@contextlib.contextmanager
+def naming(features: Features) -> Iterator[None]:
+    """Have an error about an entry name its feature."""
+    try:
+        yield
+    except NonFiniteError as error:
+        place = features.place_of(error.column)
+        raise NonFiniteError(error.value, error.row, error.column, error.context, place) from None
 
 
 def check_features(expected: Features, given: Features, owner: str) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pca_dask.blocks import Array, Block, is_sparse
+from pca_dask.features import naming
 from pca_dask.kernels.finite import require_finite
 from pca_dask.kernels.gaps import filled
 from pca_dask.kernels.lapack import add_product
@@ -61,7 +62,8 @@ class _ModelMap(RowMap):
 
     def _checked(self, result: Array, block: Block) -> Array:
         if not np.isfinite(result.sum()):
-            require_finite(self._without_gaps(block))
+            with naming(self.model.features):
+                require_finite(self._without_gaps(block))
         return result
 
 

@@ -169,3 +169,12 @@ def test_sea_surface_temperature(real_data):
     ratios = [0.489863, 0.129188, 0.071311]
     np.testing.assert_allclose(pca.explained_variance_ratio_, ratios, atol=1e-6)
     assert pca.unflatten(pca.mean_).isnull().sum() == 90
+
+
+def test_a_gap_is_named_by_its_place_in_the_field():
+    values = np.random.default_rng(0).random((6, 2, 3))
+    values[:, 0, 0] = values[4, 1, 2] = np.nan
+    with pytest.raises(ValueError, match=r"row 4 .*, index \(1, 2\) of the sample"):
+        PCA().fit(values)
+    with pytest.raises(ValueError, match=r"row 4 .*, lat 12\.5, lon index 2"):
+        PCA().fit(xr.DataArray(values, {"lat": [10, 12.5]}, ("time", "lat", "lon")))

@@ -370,3 +370,13 @@ def test_a_frame_keeps_its_index_as_labels():
         "index": [298, 296],
         "species": ["setosa", "setosa"],
     }
+
+
+def test_a_gap_is_named_by_its_column(table):
+    holed = IRIS[["species", *NAMES]].copy()
+    holed.loc[70, "petal length"] = np.nan
+    pca = PCA(2).fit(table(IRIS))
+    with pytest.raises(ValueError, match=r"row 70 .*, column 'petal length'"):
+        PCA().fit(table(holed))
+    with pytest.raises(ValueError, match="column 'petal length'"):
+        np.asarray(pca.transform(table(holed)))

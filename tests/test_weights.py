@@ -1,7 +1,11 @@
 """Sample and feature weights, through every solver."""
 
+import tempfile
+import tracemalloc
+
 import dask.array as da
 import dask.dataframe as dd
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,8 +14,9 @@ from oracle import assert_decomposes, assert_exact, centred, signal
 from scipy import sparse
 
 import pca_dask
-from pca_dask import PCA, TruncatedSVD
-from pca_dask.fitting.weights import check_feature_weights
+from pca_dask import PCA, IncrementalPCA, TruncatedSVD
+from pca_dask.fitting import sample_weights
+from pca_dask.fitting.feature_weights import check_feature_weights
 from pca_dask.readers import open_source
 
 SHAPES = [(300, 24), (30, 200)]
@@ -70,13 +75,97 @@ def test_weights_on_sparse_and_float32_input(form, solver, small_bands, float32_
     assert_exact(pca, np.repeat(x, weights, axis=0))
 
 
-def test_lazy_and_stored_weights(store, tmp_path):
-    x, weights = signal(100, 6), repeats(100) + 0.5
+@pytest.fixture
+def short_runs(monkeypatch, tmp_path):
+    """Test-sized weights count as long, and temporary stores go where the test can see them."""
+    monkeypatch.setattr(sample_weights, "_RUN", 8)
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
+    return tmp_path / "temporary"
+
+
+@pytest.mark.parametrize("solver", ["covariance_eigh", "gram"])
+def test_lazy_and_stored_weights(solver, store, tmp_path, short_runs, small_bands):
+    x, weights = signal(100, 6), (repeats(100) + 0.5) * np.geomspace(1, 100, 100)
     np.save(tmp_path / "w.npy", weights)
-    lazy = da.from_array(weights, 17)
-    series = dd.from_pandas(pd.Series(weights), 3)
-    for form in (lazy, lazy[lazy > 0], series, store(weights), tmp_path / "w.npy", list(weights)):
-        assert_decomposes(PCA(3).fit(store(x), sample_weight=form), weighted(x, weights))
+    pd.DataFrame({"w": weights}).to_csv(tmp_path / "w.csv")
+    pd.DataFrame({"v": 1.0, "w": weights}).to_parquet(tmp_path / "w.parquet", row_group_size=30)
+    lazy, file = da.from_array(weights, 17), h5py.File(tmp_path / "w.h5", "w")
+    variances = np.linalg.eigvalsh(np.cov(x.T, aweights=weights))[::-1]
+    for form in (
+        *(lazy, lazy[lazy > 0], xr.DataArray(lazy), dd.from_pandas(pd.Series(weights), 3)),
+        *(store(weights), tmp_path / "w.npy", tmp_path / "w.csv"),
+        *(
+            list(weights),
+            pd.Series(weights, dtype="Float64"),
+            file.create_dataset("w", data=weights),
+        ),
+        pca_dask.open(tmp_path / "w.parquet", columns="w"),
+    ):
+        pca = PCA(3, svd_solver=solver).fit(store(x), sample_weight=form)
+        assert_decomposes(pca, weighted(x, weights))
+        np.testing.assert_allclose(pca.explained_variance_, variances[:3], rtol=1e-6)
+    assert not list(short_runs.iterdir())
+
+
+@pytest.mark.parametrize("form", ["zarr", "dask"])
+def test_lazy_weights_are_never_held_whole(form, store):
+    n, pattern = 4_000_000, np.float64([1, 2, 0, 3])
+    rows = np.int8([[0, 1], [5, 2], [9, 9], [1, 7]])
+    x, weights = store(np.tile(rows, (n // 4, 1))), store(np.tile(pattern, n // 4), (50_000,))
+    weights = weights if form == "zarr" else da.from_zarr(weights) * 1
+    tracemalloc.start()
+    try:
+        pca = PCA(memory_limit="24MB").fit(x, sample_weight=weights)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 24e6 < 8 * n
+    assert pca.n_samples_ == 6 * n // 4
+    np.testing.assert_allclose(pca.mean_, np.average(rows, axis=0, weights=pattern))
+
+
+def test_a_stream_takes_stored_weights_and_skips_a_batch_of_none(store):
+    x, weights = signal(60, 5), repeats(60)
+    stream = IncrementalPCA(2).partial_fit(x[30:], sample_weight=store(weights[30:] + 1))
+    stream.partial_fit(x[:9], sample_weight=da.zeros(9))
+    assert_exact(stream, np.repeat(x[30:], weights[30:] + 1, axis=0))
+
+
+@pytest.mark.parametrize("command", [["fit", "x.csv", "--model", "m"], ["update", "m", "x.csv"]])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--weight-column n --feature-weights down.csv",
+        "--exclude n --sample-weight n.npy --feature-weights across.csv",
+        "--exclude n --sample-weight n.csv --feature-weights gains.npy",
+    ],
+)
+def test_weights_on_the_command_line(command, flags, cli):
+    x, weights, gains = signal(40, 3), repeats(40), pd.Series({"a": 1, "b": 5, "c": 0.5})
+    pd.DataFrame(x, columns=gains.index).assign(n=weights).to_csv("x.csv", index=False)
+    pd.DataFrame({"n": weights}).to_csv("n.csv", index=False)
+    gains[::-1].rename("gain").to_csv("down.csv")
+    gains[::-1].to_frame().T.to_csv("across.csv", index=False)
+    np.save("n.npy", weights)
+    np.save("gains.npy", gains)
+    assert cli(*command, *flags.split())[0] == 0
+    assert_decomposes(pca_dask.load("m"), centred(np.repeat(x, weights, axis=0)) * gains.values)
+    assert cli("transform", "m", "x.csv", "-o", "s.csv")[0] == 0
+    assert list(pd.read_csv("s.csv").n) == list(weights)
+
+
+def test_the_command_line_guards_its_weights(cli):
+    np.save("x.npy", signal(40, 3))
+    np.save("y.npy", signal(40, 3, seed=1))
+    pca_dask.to_zarr(np.ones(40), "w.zarr")
+    flags = "--sample-weight", "w.zarr", "--scores", "w.zarr", "--overwrite"
+    assert "is the input" in cli("fit", "x.npy", *flags)[2]
+    np.save("gains.npy", [1, 2, 3])
+    assert cli("update", "m", "x.npy")[0] == 0
+    assert (
+        "other feature weights" in cli("update", "m", "y.npy", "--feature-weights", "gains.npy")[2]
+    )
 
 
 @pytest.mark.parametrize(

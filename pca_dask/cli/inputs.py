@@ -41,6 +41,11 @@ reading = together(
     click.option("--decimal", metavar="CHAR", help="A CSV file's decimal mark: . or ,"),
     click.option("--fill-absent", is_flag=True, help="Read rows with no stored chunk as fill."),
 )
+weighting = together(
+    click.option("--weight-column", metavar="NAME", help="The column that weights INPUT's rows."),
+    click.option("--sample-weight", metavar="PATH", help="A file of one weight for each row."),
+    click.option("--feature-weights", metavar="PATH", help="A file of the features' factors."),
+)
 
 
 def open_input(options: Options, like: "Features | None" = None) -> "Source":
@@ -48,7 +53,30 @@ def open_input(options: Options, like: "Features | None" = None) -> "Source":
     from pca_dask.readers import open_noisily
     from pca_dask.readers.options import ReadOptions
 
-    source = open_noisily(options.input, replace(gathered(ReadOptions, options), like=like))
+    chosen = replace(gathered(ReadOptions, options), like=like)
+    if column := getattr(options, "weight_column", None):
+        chosen = replace(chosen, exclude=(*(chosen.exclude or ()), column))
+    source = open_noisily(options.input, chosen)
     for remark in source.remarks:
         warnings.warn(remark, InputWarning, stacklevel=1)
     return source
+
+
+def open_weights(options: Options) -> "Source | None":
+    from pca_dask.readers import open_source
+    from pca_dask.readers.options import ReadOptions
+    from pca_dask.readers.vectors import open_vector
+
+    if options.weight_column is None:
+        return None if options.sample_weight is None else open_vector(options.sample_weight)
+    if options.sample_weight is not None:
+        raise click.UsageError("Give --weight-column or --sample-weight, not both.")
+    chosen = replace(gathered(ReadOptions, options), columns=[options.weight_column], exclude=None)
+    source = open_source(options.input, chosen)
+    source.announced = True  # as the input
+    return source
+
+
+def read_paths(options: Options, source: "Source") -> tuple[str, ...]:
+    """All that a fit reads, so that no output lands there."""
+    return *source.paths, *filter(None, (options.sample_weight, options.feature_weights))

@@ -116,7 +116,7 @@ def _map_block(values: Any, job: Array, block_id: Any = None) -> Any:
             return row_map(Block(as_matrix(values), 0 if np.isnan(start) else int(start)))
     except NonFiniteError as error:
         context = f" of Dask block {block_id[ROWS]}" if np.isnan(start) else ""
-        raise NonFiniteError(error.value, error.row, error.column, context) from None
+        raise NonFiniteError(error.value, error.row, error.column, context, error.feature) from None
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,8 @@ from pca_dask.engine.executors import current_executor
 from pca_dask.engine.passes import Passes
 from pca_dask.engine.schedule import Schedule
 from pca_dask.errors import DataError, NonFiniteError
+from pca_dask.features import naming
+from pca_dask.fitting.feature_weights import check_feature_weights
 from pca_dask.fitting.intake import Intake
 from pca_dask.fitting.preparation import (
     ObservedMeanPass,
@@ -22,7 +24,7 @@ from pca_dask.fitting.preparation import (
     has_values,
 )
 from pca_dask.fitting.resuming import as_before, identity
-from pca_dask.fitting.weights import check_feature_weights, check_sample_weights
+from pca_dask.fitting.sample_weights import open_sample_weights
 from pca_dask.planning.lanes import best_lanes, require_fit
 from pca_dask.readers.source import Source
 from pca_dask.settings import Settings
@@ -55,18 +57,21 @@ class Job:
             weights = check_feature_weights(settings.feature_weights, source.features)
             settings = replace(settings, feature_weights=weights)
         self.settings, self.weights = settings, None
-        if sample_weight is not None:
-            source = source.with_known_length()
-            self.weights = check_sample_weights(sample_weight, source.layout.shape[0])
-        self.preparation = Preparation(self.weights.values if self.weights else None)
         self._executor = current_executor(in_memory=source.layout.in_memory)
         self.resources = self._executor.resources(settings.memory_limit)
+        if sample_weight is not None:
+            source = source.with_known_length()
+            self.weights = open_sample_weights(
+                sample_weight, source.layout.shape[0], self._executor, settings.memory_limit
+            )
+        self.preparation = Preparation(self.weights)
         self._checkpoint = checkpoint
         if checkpoint:
-            checkpoint.begin(identity(checkpoint, source, settings, self.weights, owner))
+            totals = self.weights and self.weights.totals
+            checkpoint.begin(identity(checkpoint, source, settings, totals, owner))
             self.resources = as_before(checkpoint, self.resources, settings)
         if self.weights:
-            spare = max(self.resources.memory - 3 * self.weights.values.nbytes, 1)
+            spare = int(self.resources.memory - self.weights.held_bytes)
             self.resources = replace(self.resources, memory=spare)
         self.source = source
         self._passes: Passes | None = None
@@ -87,7 +92,8 @@ class Job:
             self.source, self._passes = self.source.with_known_length(), None
 
     def peek(self, function: Callable[[list[Block]], Result], schedule: Schedule) -> Result | None:
-        return self.passes.peek(PreparedLook(function, self.preparation), schedule)
+        with naming(self.source.features):
+            return self.passes.peek(PreparedLook(function, self.preparation), schedule)
 
     def run(self, task: Pass[Summary], schedule: Schedule, name: str) -> Summary:
         stage = f"pass {self.n_passes + 1} ({name})"
@@ -95,7 +101,8 @@ class Job:
             PreparedPass(task, self.preparation),
             self._bookmark(task, schedule.axis),
         )
-        summary = self.passes.run(prepared, schedule, stage, bookmark)
+        with naming(self.source.features):
+            summary = self.passes.run(prepared, schedule, stage, bookmark)
         if summary is None:
             raise DataError("The input has 0 sample(s), and a variance needs at least 2 rows.")
         self.n_passes += 1
@@ -107,7 +114,8 @@ class Job:
         self.n_passes += 1
         stage, prepared = f"pass {self.n_passes} ({name})", _PreparedFold(task, self.preparation)
         bookmark = self._bookmark(task, (state, schedule.step, seed))
-        return self.passes.fold(prepared, state, schedule, stage, bookmark, seed)
+        with naming(self.source.features):
+            return self.passes.fold(prepared, state, schedule, stage, bookmark, seed)
 
     def _bookmark(self, task: Any, details: Any) -> Bookmark:
         if self._checkpoint is None:
@@ -120,10 +128,10 @@ class Job:
     def intake(self, n_rows: int) -> Intake:
         weight, concentration, are_counts = float(n_rows), 1.0, True
         if self.weights:
-            values, unit = self.weights.values, self.weights.unit
-            n_rows, weight = int(np.count_nonzero(values)), float(values.sum() * unit)
-            concentration = float(values @ values / values.sum() * unit)
-            are_counts = self.weights.dof + 1 == weight == self.weights.n_samples
+            totals = self.weights.totals
+            n_rows, weight = totals.n_rows, totals.weight * totals.unit
+            concentration = totals.squares / totals.weight * totals.unit
+            are_counts = totals.are_counts
         present = self.preparation.present
         present = None if present is None or present.all() else present
         features, dtype = self.source.features, self.source.layout.dtype.name
@@ -147,7 +155,7 @@ class Job:
         return work()
 
     def _allow_gaps(self, column: int) -> bool:
-        layout, (n, d) = self.source.layout, self.source.layout.shape
+        layout, (n, d) = self.stored, self.source.layout.shape
         sweep = Sweep(8 * ENTRY_SECONDS * n * d * (layout.density or 1), 8e6 + 64 * d, 16 * d)
         schedule = require_fit(best_lanes(sweep, layout, self.resources), self.resources, "Reading")
         self.passes.forget()

@@ -10,6 +10,7 @@ from pca_dask.blocks import ROWS
 from pca_dask.errors import DataError
 from pca_dask.features import check_features
 from pca_dask.fitting.job import Job
+from pca_dask.fitting.sample_weights import NoWeightError
 from pca_dask.fitting.stream import Stream
 from pca_dask.fitting.teachers.ccipca import CcipcaTeacher
 from pca_dask.fitting.teachers.incremental import IncrementalTeacher
@@ -38,11 +39,14 @@ def learn(
     """`owner` is "CCIPCA" or "IncrementalPCA". `whole` says that this is a fit, not a batch."""
     if stream:
         check_features(stream.intake.features, source.features, owner)
-        if sample_weight is not None and not np.any(sample_weight):
-            return stream
     if settings.missing == "mean" and not whole:
         raise ValueError("missing='mean' needs all rows at once: use fit, or fill each batch.")
-    job = Job(source, settings, sample_weight, checkpoint, owner)
+    try:
+        job = Job(source, settings, sample_weight, checkpoint, owner)
+    except NoWeightError:
+        if stream is None:
+            raise
+        return stream
     job.count_rows()
     if (n := job.source.layout.shape[ROWS]) < 1:
         raise DataError(f"The input has {n} sample(s), and a batch needs at least 1 row.")

@@ -1,24 +1,26 @@
 """Weights and gaps, applied to each block on its way to any solver."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from pca_dask.blocks import Array, Block, Layout, Matrix, Pass, Summary, is_sparse
+from pca_dask.blocks import ROWS, Array, Block, Layout, Matrix, Pass, Summary, is_sparse
 from pca_dask.errors import NonFiniteError
+from pca_dask.fitting.sample_weights import SampleWeights
 from pca_dask.kernels.finite import require_finite
 from pca_dask.kernels.gaps import filled, observed_range
 from pca_dask.kernels.tiles import dense, spans
 
 Result = TypeVar("Result")
+_WEIGHT_BYTES = 40  # for a row: as read, in its unit, and the roots that a solver takes
 
 
 @dataclass(frozen=True)
 class Preparation:
-    weights: Array | None = None
+    weights: SampleWeights | None = None
     present: Array | None = None  # the features that have any value
     fill: Array | None = None
 
@@ -27,9 +29,17 @@ class Preparation:
         assert self.present is not None
         return np.flatnonzero(self.present)
 
-    def __call__(self, block: Block) -> Block:
-        if self.weights is not None:
-            block = replace(block, weights=self.weights[block.rows])
+    def __call__(self, blocks: Iterable[Block]) -> Iterator[Block]:
+        """Without the blocks whose columns are all left out."""
+        weights_of = self.weights.reader() if self.weights else None
+
+        def weighted(block: Block) -> Block:
+            return replace(block, weights=weights_of(block.rows)) if weights_of else block
+
+        prepared = map(self._without_gaps, map(weighted, blocks))
+        return (block for block in prepared if block.values.shape[1])
+
+    def _without_gaps(self, block: Block) -> Block:
         if self.fill is not None:
             block = replace(block, values=filled(block.values, self.fill[block.columns]))
         if self.present is None or self.present.all():
@@ -50,6 +60,9 @@ class Preparation:
         """The layout with the memory that preparing its blocks takes."""
         copies = 1.3 * (self.fill is not None) + 1.1 * (self.present is not None)
         copies *= 1 if self.fill is None else max(8 / layout.dtype.itemsize, 1)
+        if self.weights:
+            copies += _WEIGHT_BYTES / max(layout.band_bytes(ROWS, 1), 1)
+            layout = replace(layout, fixed_bytes=layout.fixed_bytes + self.weights.reader_bytes)
         return replace(layout, block_copies=layout.block_copies + copies)
 
     def prepared(self, layout: Layout) -> Layout:
@@ -95,8 +108,7 @@ class PreparedPass(Generic[Summary]):
     preparation: Preparation
 
     def summarize(self, blocks: Iterable[Block]) -> Any:
-        prepared = (block for block in map(self.preparation, blocks) if block.values.shape[1])
-        return _locating(self.preparation, lambda: self._summarize(iter(prepared)))
+        return _locating(self.preparation, lambda: self._summarize(self.preparation(blocks)))
 
     def _summarize(self, blocks: Any) -> Summary | None:
         """None for a run of columns that are all left out."""
@@ -121,7 +133,7 @@ class PreparedLook(Generic[Result]):
 
     def __call__(self, blocks: list[Block]) -> Result | None:
         def look() -> Result | None:
-            prepared = [block for block in map(self.preparation, blocks) if block.values.shape[1]]
+            prepared = list(self.preparation(blocks))
             return self.function(prepared) if prepared else None
 
         return _locating(self.preparation, look)

@@ -7,9 +7,9 @@ import numpy as np
 from pca_dask.blocks import Layout
 from pca_dask.errors import DataError
 from pca_dask.features import check_features
+from pca_dask.fitting.feature_weights import check_feature_weights
 from pca_dask.fitting.intake import Intake
 from pca_dask.fitting.result import build_model
-from pca_dask.fitting.weights import check_feature_weights
 from pca_dask.model import Model
 from pca_dask.settings import Settings
 from pca_dask.solvers import ccipca, sketch

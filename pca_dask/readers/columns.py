@@ -13,7 +13,7 @@ from pca_dask.readers.options import ReadOptions
 SAMPLE_ROWS = 1000
 MISSING = ("", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None")
 _MISSING = frozenset(MISSING)
-_INDEX_NAME = re.compile(r"|Unnamed: 0(\.\d+)?|__index_level_\d+__|__null_dask_index__")
+_INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__|__null_dask_index__")
 _SCORE_NAME = re.compile(rf"{SCORE_PREFIX}\d+")
 _COUNTER_NAMES = ("id", "index", "row")
 _LEAST_COUNT = 10  # rows, before counting them is more than chance
@@ -106,11 +106,13 @@ def choose_columns(
     used = tuple(name for i in positions for name in _feature_names(columns[i]))
     features = Features((len(used),), used if named else None, tuple(names[i] for i in others))
     known = options.like.labels if options.like else ()
-    news = [names[i] for i in guessed if names[i] not in known and columns[i].kind != Kind.INDEX]
+    index = [names[i] for i in guessed if _is_index(columns[i], i)]
+    news = [names[i] for i in guessed if names[i] not in (*known, *index)]
     notes = (f"Taken as row labels, not as features: {listing(news)}.",) if news else ()
-    index = [names[i] for i in guessed if columns[i].kind is Kind.INDEX]
     remarks = [f"The {len(used):,} features are {listing(used)}."]
-    remarks += [f"The saved index labels the rows: {listing(index)}."] * bool(index)
+    remarks += [
+        f"The saved index labels the rows: {listing([n or 'index' for n in index])}."
+    ] * bool(index)
     return Choice(tuple(positions), tuple(others), features, notes, tuple(remarks))
 
 
@@ -147,12 +149,18 @@ def _features(
             return name in were_features
         if kind is Kind.TEXT:
             _refuse_numbers_as_text(name, sample(position) or ())
-        if kind is not Kind.NUMBER or (_INDEX_NAME.fullmatch(name) and (name or not position)):
+        if kind is not Kind.NUMBER or _is_index(columns[position], position):
             return False
         may_count = position == 0 and like is None and len(columns) > 1
         return not (may_count and _counts_rows(name, sample(0) or ()))
 
     return list(filter(is_feature, positions))
+
+
+def _is_index(column: Column, position: int) -> bool:
+    if column.kind is Kind.INDEX or (position, column.name) == (0, ""):
+        return True
+    return _INDEX_NAME.fullmatch(column.name) is not None
 
 
 def _counts_rows(name: str, cells: Sequence[Any]) -> bool:

@@ -62,7 +62,7 @@ class Node:
         return self.file.stamp(self.name) if self.file else None
 
 
-def _region_reader(node: Node) -> Callable[[Region], Array]:
+def region_reader(node: Node) -> Callable[[Region], Array]:
     dataset = node.open()
     scratch = BandBuffer(dataset.dtype)
 
@@ -94,7 +94,7 @@ class DatasetSource(GridSource):
         )
 
     def region_reader(self) -> Callable[[Region], Array]:
-        return _region_reader(self._node)
+        return region_reader(self._node)
 
     def fingerprint(self) -> str | None:
         return self._node.fingerprint()
@@ -113,7 +113,7 @@ class SparseGroupSource(CompressedSource):
         )
 
     def vector_reader(self, name: str) -> Callable[[slice], Array]:
-        read = _region_reader(self._node.member(name))
+        read = region_reader(self._node.member(name))
         return lambda part: read((part,))
 
     def fingerprint(self) -> str | None:
@@ -125,13 +125,17 @@ def open_hdf5(file: File, options: ReadOptions) -> Source:
 
 
 def open_h5py(live: Any, options: ReadOptions) -> Source:
+    return _open(node_of(live), options)
+
+
+def node_of(live: Any) -> Node:
     if not live:
         raise StorageError("The HDF5 file has been closed. Keep it open, or pass its path.")
     if live.file.mode != "r":
         live.file.flush()
     path = Path(live.file.filename)
     on_disk = live.file.driver == "sec2" and path.is_file()
-    return _open(Node(File.at(path.resolve()) if on_disk else None, live.name, live), options)
+    return Node(File.at(path.resolve()) if on_disk else None, live.name, live)
 
 
 def _open(root: Node, options: ReadOptions) -> Source:

@@ -23,12 +23,12 @@ _ZIP_ENTRY = struct.Struct("<26xHH")  # ends with the lengths of the name and of
 
 def open_npy(file: File, options: ReadOptions) -> Source:
     options.allow_only(reason=f"{file.path} is a single array")
-    return _dense(*_described(Bytes(file)))
+    return _dense(*described(Bytes(file)))
 
 
 def open_npz(file: File, options: ReadOptions) -> Source:
     options.allow_only("key", reason=f"{file.path} holds NumPy arrays")
-    members = {name: _described(content) for name, content in _members(file).items()}
+    members = {name: described(content) for name, content in _members(file).items()}
     if members.keys() >= {"format", "shape", "data"} and members["format"][0].dtype.kind in "SU":
         options.refuse("key", f"{file.path} is a single sparse matrix")
         return SparseNpzSource(file, {name: array for name, (array, _) in members.items()})
@@ -48,7 +48,7 @@ def _dense(array: RawArray, fortran: bool) -> Source:
     return RawSource(array, fortran=fortran)
 
 
-def _described(content: Bytes) -> tuple[RawArray, bool]:
+def described(content: Bytes) -> tuple[RawArray, bool]:
     """The array in the order in which it is stored, and whether that is its transpose."""
     stream = io.BytesIO(content.read(0, _HEADER_BYTES))
     try:

@@ -51,12 +51,16 @@ def open_paths(locations: Sequence[Any], options: ReadOptions) -> Source:
     return source
 
 
+def is_zarr(location: str) -> bool:
+    return is_url(location) or any((local_path(location) / n).exists() for n in _ZARR_METADATA)
+
+
 def _expanded(location: str) -> list[str]:
     """A name that exists is never a pattern, whatever characters it has."""
-    if is_url(location):
+    if is_zarr(location):
         return [location]
     path = local_path(location)
-    if path.is_dir() and not any((path / name).exists() for name in _ZARR_METADATA):
+    if path.is_dir():
         return _in_order(_parquet_parts(path)) or [location]
     if path.exists():
         return [location]

@@ -36,15 +36,15 @@ def _settings(options: Options) -> Any:
 def _fitted(options: Options, source: Any, checkpoint: Any) -> Any:
     from pca_dask.storage.model_file import SavedModel
 
-    settings = _settings(options)
+    settings, weights = _settings(options), inputs.open_weights(options)
     if options.svd_solver != "ccipca":
         from pca_dask.fitting.fit import fit
 
-        return SavedModel("PCA", settings, fit(source, settings, checkpoint=checkpoint))
+        return SavedModel("PCA", settings, fit(source, settings, weights, checkpoint))
     from pca_dask.fitting.learning import learn
     from pca_dask.fitting.stream import model_of
 
-    stream = learn(None, source, settings, "CCIPCA", checkpoint=checkpoint, whole=True)
+    stream = learn(None, source, settings, "CCIPCA", weights, checkpoint, whole=True)
     return SavedModel("CCIPCA", settings, model_of(stream, settings), stream)
 
 
@@ -59,7 +59,7 @@ def _plan(options: Options, source: Any) -> Any:
 @click.option("--epochs", default=1, help="With --solver ccipca: how many reads.")
 @click.option("--model", metavar="PATH", help="Save the model here.")
 @click.option("--scores", metavar="PATH", help="Write the scores of INPUT here.")
-@together(reporting.option, overwrite, checkpoint, inputs.reading, running)
+@together(reporting.option, overwrite, checkpoint, inputs.reading, inputs.weighting, running)
 def fit(options: Options, outcome: Outcome) -> None:
     """Find the principal components of INPUT."""
     from pca_dask.cli.outputs import destinations, write_rows
@@ -68,14 +68,15 @@ def fit(options: Options, outcome: Outcome) -> None:
     from pca_dask.storage.model_file import save_model
 
     source, paths = inputs.open_input(options), [options.model, options.scores, options.report]
-    taken = (*source.paths, *filter(None, paths))
+    read = inputs.read_paths(options, source)
+    taken = (*read, *filter(None, paths))
     with checkpointing(options.checkpoint, None, taken) as checkpoint:
         kinds = {"model": "model", "scores": "array"}
         if checkpoint and _was_writing(checkpoint, paths):
             options.overwrite = True
             kinds = {name: kinds[name] for name in kinds if not _is_uploaded(options, name)}
-        outputs = destinations(options, source.paths, **kinds)
-        reporting.check(options, source.paths, source)
+        outputs = destinations(options, read, **kinds)
+        reporting.check(options, read, source)
         saved = _fitted(options, source, checkpoint)
         describe(saved, outcome)
         if checkpoint:

@@ -43,15 +43,20 @@ def _load_stream(path: str) -> Any:
 
 
 def _save(owner: str, settings: Any, stream: Any, destination: Any, outcome: Outcome) -> None:
-    from pca_dask.fitting.stream import model_of
+    from pca_dask.fitting.stream import checked_settings, model_of
     from pca_dask.storage.model_file import SavedModel, save_model
 
+    settings = checked_settings(stream, settings)
     saved = SavedModel(owner, settings, model_of(stream, settings), stream)
     save_model(saved, destination)
     describe(saved, outcome)
 
 
 def _check_unchanged(options: Options, saved: Any) -> None:
+    import numpy as np
+
+    from pca_dask.fitting.feature_weights import check_feature_weights
+
     given = {
         name: getattr(options, name)
         for name in ("n_components", "standardize", "whiten", "amnesic")
@@ -62,6 +67,13 @@ def _check_unchanged(options: Options, saved: Any) -> None:
             raise ValueError(
                 f"{options.model} was made with {name}={fitted[name]}, which cannot change to "
                 f"{value}. Leave the option out, or start a new model."
+            )
+    if options.feature_weights is not None:
+        weights = check_feature_weights(options.feature_weights, saved.model.features)
+        if not np.array_equal(weights, saved.settings.feature_weights):
+            raise ValueError(
+                f"{options.model} was made with other feature weights, which cannot change. "
+                "Leave the option out, or start a new model."
             )
 
 
@@ -84,7 +96,7 @@ def _holding(model: Any) -> Iterator[bool]:
     type=click.Choice(list(_OWNERS), case_sensitive=False),
     help="For a new model.  [default: incremental]",
 )
-@together(amnesic, checkpoint, inputs.reading, running)
+@together(amnesic, checkpoint, inputs.reading, inputs.weighting, running)
 def update(options: Options, outcome: Outcome) -> None:
     """Teach a streaming MODEL the rows of INPUT, creating it if need be."""
     from pca_dask.fitting.learning import learn, part_name
@@ -104,13 +116,14 @@ def update(options: Options, outcome: Outcome) -> None:
         if settings.amnesic and owner != "CCIPCA":
             raise ValueError("--amnesic needs --solver ccipca.")
         source = inputs.open_input(options, like=stream.intake.features if stream else None)
-        check_destination(options.model, "model", overwrite=True, inputs=source.paths)
+        read, weights = inputs.read_paths(options, source), inputs.open_weights(options)
+        check_destination(options.model, "model", overwrite=True, inputs=read)
         if stream and part_name(source) in stream.parts:
             raise ValueError(
                 f"{options.model} has already learnt this input: rows would count twice."
             )
-        with checkpointing(options.checkpoint, None, (*source.paths, options.model)) as checkpoint:
-            stream = learn(stream, source, settings, owner, checkpoint=checkpoint)
+        with checkpointing(options.checkpoint, None, (*read, options.model)) as checkpoint:
+            stream = learn(stream, source, settings, owner, weights, checkpoint)
             _save(owner, settings, stream, target, outcome)
     outcome.wrote("model", without_secrets(options.model))
 
