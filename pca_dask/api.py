@@ -51,9 +51,9 @@ def open(source: Any, **options: Any) -> Any:
         return chosen_array(source, chosen)
     opened = open_noisily(source, chosen)
     if opened.layout.has_graph and hasattr(source, "columns"):
-        from pca_dask.readers.frames import chosen_frame
+        from pca_dask.readers.dask_frames import chosen_frame
 
-        return chosen_frame(source, chosen)
+        return chosen_frame(source, chosen, opened)
     if opened.layout.has_graph:
         return source
     return as_dask(opened, "open", default_rows(opened.layout, 32e6, 256e6))

@@ -380,3 +380,22 @@ def test_a_gap_is_named_by_its_column(table):
         PCA().fit(table(holed))
     with pytest.raises(ValueError, match="column 'petal length'"):
         np.asarray(pca.transform(table(holed)))
+
+
+@pytest.mark.parametrize("out", ["s.csv", "s.parquet"])
+def test_the_labels_of_a_dask_frame_follow_its_scores(out):
+    frame = IRIS.assign(y=np.arange(150) * 7 % 150)
+    lazy = dd.from_pandas(frame, 5)
+    lazy = lazy.query("index >= 40").shuffle("y", shuffle_method="tasks")
+    opened = pca_dask.open(lazy, exclude="y")
+    pca = PCA().fit(opened)
+    for data in (lazy, opened):
+        to_table(pca.transform(data), out, overwrite=True)
+        scores = (pd.read_csv if out == "s.csv" else pd.read_parquet)(out).sort_values("index")
+        assert list(scores.columns[:4]) == ["index", "species", "y", "pca0"]
+        assert scores[["species", "y"]].values.tolist() == frame[40:].iloc[:, 4:].values.tolist()
+        np.testing.assert_allclose(scores.iloc[:, 3:], pca.transform(X[40:]), atol=1e-12)
+    changed = pca.transform(lazy).compute_chunk_sizes()
+    changed[:, 0] = 0
+    to_table(changed, out, overwrite=True)
+    assert not (pd.read_csv if out == "s.csv" else pd.read_parquet)(out).pca0.any()

@@ -12,6 +12,7 @@ from pca_dask.kernels.threads import blas_threads
 from pca_dask.model import Model
 from pca_dask.planning.lanes import best_lanes, require_fit
 from pca_dask.projection import RowMap
+from pca_dask.readers.lazy import attach
 from pca_dask.readers.source import Source
 from pca_dask.solvers.base import ENTRY_SECONDS, PRODUCT_FLOPS, Sweep
 
@@ -45,7 +46,10 @@ def apply(source: Source, row_map: RowMap, memory_limit: Any) -> Any:
     schedule = _schedule(source, row_map, memory_limit)
     if layout.in_memory:
         return map_now(source, row_map, schedule)
-    return map_lazily(source, row_map, schedule, memory_limit)
+    result, parts = map_lazily(source, row_map, schedule, memory_limit), source.parts
+    if parts is None:
+        return result
+    return attach(result, lambda: (mapped_source(p, row_map, memory_limit) for p in parts()))
 
 
 def mapped_source(source: Source, row_map: RowMap, memory_limit: Any) -> Source:

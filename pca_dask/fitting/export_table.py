@@ -15,6 +15,7 @@ from pca_dask.blocks import ROWS
 from pca_dask.engine.executors import Threads
 from pca_dask.engine.progress import Meter
 from pca_dask.engine.schedule import Schedule
+from pca_dask.errors import NonFiniteError
 from pca_dask.features import SCORE_PREFIX
 from pca_dask.kernels.tiles import dense
 from pca_dask.planning.lanes import best_lanes, require_fit
@@ -39,14 +40,16 @@ def export_table(
     memory_limit: Any = None,
 ) -> None:
     """One file is written in order, so this process does the work, whatever cluster there is."""
-    source = source.with_known_length()
-    names = source.features.names or [f"{prefix}{i}" for i in range(source.layout.n_features)]
-    schedule = _schedule(source, memory_limit or source.memory_limit)
-    meter = Meter(f"write {destination.path.name}", int(source.layout.nbytes))
+    source = source if source.parts else source.with_known_length()
+    size = None if source.layout.n_samples is None else int(source.layout.nbytes)
+    meter, limit = (
+        Meter(f"write {destination.path.name}", size),
+        memory_limit or source.memory_limit,
+    )
     separator = SEPARATORS.get(destination.suffix)
     with staged_file(destination) as draft, contextlib.ExitStack() as closing:
         writer = None
-        for table in _tables(source, names, schedule):
+        for table in _tables_of_parts(source, prefix, limit):
             table = _defused(table) if separator else table
             if writer is None:
                 schema = table.schema.with_metadata({MARK: __version__})
@@ -63,6 +66,17 @@ def _schedule(source: Source, memory_limit: Any) -> Schedule:
     sweep = Sweep(layout.nbytes / _WRITE_RATE, 0, 0)
     lanes = best_lanes(sweep, writing, resources, _COLUMN_BYTES * layout.n_features)
     return require_fit(lanes, resources, "Writing the table")
+
+
+def _tables_of_parts(source: Source, prefix: str, memory_limit: Any) -> Iterator[Any]:
+    done = 0
+    for part in source.parts() if source.parts else [source]:
+        names = part.features.names or [f"{prefix}{i}" for i in range(part.layout.n_features)]
+        try:
+            yield from _tables(part, names, _schedule(part, memory_limit))
+        except NonFiniteError as error:
+            raise NonFiniteError(error.value, done + error.row, *error.args[2:]) from None
+        done += part.layout.shape[ROWS]
 
 
 def _tables(source: Source, names: Sequence[str], schedule: Schedule) -> Iterator[Any]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from pca_dask.blocks import is_sparse
 from pca_dask.errors import InputWarning
-from pca_dask.readers.lazy import Indexable
+from pca_dask.readers.lazy import Indexable, attached
 from pca_dask.readers.memory import MemorySource
 from pca_dask.readers.options import ReadOptions
 from pca_dask.readers.source import Source
@@ -58,6 +58,10 @@ def _open_labelled(data: Any, options: ReadOptions) -> Source | None:
         from pca_dask.readers.annotated import open_anndata
 
         return open_anndata(data, options, open_source)
+    if hasattr(data, "columns") and hasattr(data, "npartitions"):
+        from pca_dask.readers.dask_frames import open_dask_frame
+
+        return open_dask_frame(data, options)
     if hasattr(data, "columns") and hasattr(data, "iloc"):
         from pca_dask.readers.frames import open_frame
 
@@ -96,4 +100,6 @@ def _open_dask(array: Any, options: ReadOptions) -> Source:
         return ZarrSource(root, fill_absent=options.fill_absent)  # undecoded, as Dask has it
     paths = [path for r in roots.values() if isinstance(r, Indexable) for path in r.source.paths]
     paths += [location_of(r) for r in roots.values() if hasattr(r, "store_path")]
-    return DaskSource(array, tuple(paths))
+    source = DaskSource(array, tuple(paths))
+    source.parts = attached(array)
+    return source

@@ -120,7 +120,7 @@ class ArrowSource(Source):
             table.schema, lambda i: table.column(i)[:SAMPLE_ROWS].to_pylist(), options
         )
         self._table, self._choice = table, choice
-        self.features, self.notes, self.remarks = choice.features, choice.notes, choice.remarks
+        choice.describe(self)
         (width,) = choice.features.shape
         self.layout = Layout(len(table), width, dtype, (1, width), in_memory=True, block_copies=3)
 

@@ -9,6 +9,7 @@ from typing import Any
 from pca_dask.errors import DataError
 from pca_dask.features import SCORE_PREFIX, SCORES, Features
 from pca_dask.readers.options import ReadOptions
+from pca_dask.readers.source import Source
 
 SAMPLE_ROWS = 1000
 MISSING = ("", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None")
@@ -47,6 +48,10 @@ class Choice:
     features: Features
     notes: tuple[str, ...]
     remarks: tuple[str, ...]
+
+    def describe(self, source: Source) -> Source:
+        source.features, source.notes, source.remarks = self.features, self.notes, self.remarks
+        return source
 
 
 def is_missing(cell: str) -> bool:

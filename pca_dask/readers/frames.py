@@ -1,4 +1,4 @@
-"""pandas and Dask DataFrames."""
+"""pandas DataFrames, and the choice of columns that Dask DataFrames share."""
 
 import hashlib
 from collections.abc import Sequence
@@ -25,21 +25,26 @@ _NUMBER_OBJECTS = ("floating", "integer", "mixed-integer-float", "decimal", "boo
 
 
 class FrameSource(Source):
-    def __init__(self, frame: Any, choice: Choice, dtype: np.dtype[Any]) -> None:
-        self._frame, self._choice = frame, choice
+    def __init__(
+        self, frame: Any, choice: Choice, dtype: np.dtype[Any], *, has_index: bool | None = None
+    ) -> None:
+        """By default the index is a label unless it only counts the rows."""
+        self._frame, self._choice, self._has_index = frame, choice, has_index
+        choice.describe(self)
         shape = len(frame), len(choice.positions)
         self.layout = Layout(*shape, dtype, in_memory=True, block_copies=3, read_rate=3e9)
 
     def reader(self) -> Reader:
         positions, dtype = self._choice.positions, self.layout.dtype
-        return lambda rows, columns: _numbers(self._frame.iloc[rows], positions[columns], dtype)
+        return lambda rows, columns: numbers_of(self._frame.iloc[rows], positions[columns], dtype)
 
     def label_reader(self) -> LabelReader:
-        only_counts = self._frame.index.equals(pd.RangeIndex(len(self._frame)))
+        given = self._has_index
+        has_index = not only_counts(self._frame.index) if given is None else given
 
         def read(rows: slice) -> dict[str, Any]:
             part, labels = self._frame.iloc[rows], {}
-            if not only_counts:
+            if has_index:
                 for level, name in enumerate(part.index.names):
                     default = f"level_{level}" if part.index.nlevels > 1 else "index"
                     labels[str(name or default)] = part.index.get_level_values(level)
@@ -55,7 +60,7 @@ class FrameSource(Source):
         return f"{n}x{d}{digest.hexdigest()}"
 
 
-def _numbers(frame: Any, positions: Sequence[int], dtype: np.dtype[Any]) -> Array:
+def numbers_of(frame: Any, positions: Sequence[int], dtype: np.dtype[Any]) -> Array:
     if list(positions) != list(range(frame.shape[1])):
         frame = frame.iloc[:, list(positions)]
     try:
@@ -104,36 +109,17 @@ def choose_from(frame: Any, options: ReadOptions) -> Choice:
     return choose_columns(columns, sample, options, named=named)
 
 
-def open_frame(frame: Any, options: ReadOptions) -> Source:
-    choice, dtypes = choose_from(frame, options), list(frame.dtypes)
+def matrix_dtype(frame: Any, choice: Choice) -> np.dtype[Any]:
+    dtypes = list(frame.dtypes)
     used = {dtypes[i] for i in choice.positions}
     plain = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in used)
-    dtype = np.result_type(*used) if plain else np.dtype(np.float64)
-    source: Source
-    if hasattr(frame, "__dask_graph__"):
-        source = _lazy(frame, choice, np.result_type(dtype, np.float32 if dtype == "f" else float))
-    else:
-        source = FrameSource(frame, choice, dtype)
-    source.features, source.notes, source.remarks = choice.features, choice.notes, choice.remarks
-    return source
+    return np.result_type(*used) if plain else np.dtype(np.float64)
 
 
-def chosen_frame(frame: Any, options: ReadOptions) -> Any:
-    """A Dask DataFrame of the features alone, as floats, in which nothing is left to choose."""
-    positions = choose_from(frame, options).positions
-    meta = _as_floats(frame._meta, positions)
-    return frame.map_partitions(_as_floats, positions, meta=meta)
+def only_counts(index: Any) -> bool:
+    return index.name is None and bool(index.equals(pd.RangeIndex(len(index))))
 
 
-def _as_floats(part: Any, positions: Sequence[int]) -> Any:
-    is_single = all(part.dtypes.iloc[i] == np.float32 for i in positions)
-    values = _numbers(part, positions, np.dtype(np.float32 if is_single else np.float64))
-    return pd.DataFrame(values, part.index, part.columns[list(positions)])
-
-
-def _lazy(frame: Any, choice: Choice, dtype: np.dtype[Any]) -> Source:
-    """As floats, since a later partition of an integer column may hold NaN or fractions."""
-    from pca_dask.readers.dask_array import DaskSource
-
-    meta = np.empty((0, len(choice.positions)), dtype)
-    return DaskSource(frame.map_partitions(_numbers, choice.positions, dtype, meta=meta))
+def open_frame(frame: Any, options: ReadOptions) -> Source:
+    choice = choose_from(frame, options)
+    return FrameSource(frame, choice, matrix_dtype(frame, choice))

@@ -4,8 +4,11 @@ import uuid
 from typing import Any
 
 import numpy as np
+from dask.base import tokenize
 
 from pca_dask.readers.source import Source
+
+_ATTACHED = "_pca_dask"
 
 
 class Indexable:
@@ -43,3 +46,14 @@ def as_dask(source: Source, name: str, rows: int) -> Any:
     chunks = (rows, *indexable.shape[1:])
     # A new name each time: Dask would serve a persisted copy of a store that has since changed.
     return from_indexable(indexable, chunks, f"pca-dask-{name}-{uuid.uuid4().hex}", meta)
+
+
+def attach(collection: Any, value: Any) -> Any:
+    """Have a Dask collection carry what its graph cannot, for as long as it is unchanged."""
+    vars(collection)[_ATTACHED] = tokenize(collection), value
+    return collection
+
+
+def attached(collection: Any) -> Any:
+    token, value = vars(collection).get(_ATTACHED, (None, None))
+    return value if token and token == tokenize(collection) else None

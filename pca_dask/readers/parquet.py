@@ -32,8 +32,8 @@ class ParquetSource(Source):
         if len(set(names := schema.names)) < len(names):
             raise DataError(f"{file.path} has two columns of one name. Rename one.")
         choice, dtype = choose_from(schema, partial(_sample, parquet, opened, schema), options)
-        self.paths, self.features = (file.path,), choice.features
-        self.notes, self.remarks = choice.notes, choice.remarks
+        self.paths = (file.path,)
+        choice.describe(self)
         (width,), used = choice.features.shape, [names[i] for i in choice.positions]
         height, decoder = _tallest_group(parquet.metadata, set(used))
         at_once = decoder <= _MOST_DECODER_BYTES or width != len(used)

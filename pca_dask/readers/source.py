@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -26,6 +26,7 @@ class Source(ABC):
     notes: tuple[str, ...] = ()  # what a run should tell the user about it
     remarks: tuple[str, ...] = ()  # routine facts, which only the command line prints
     row_labels: Mapping[str, Any] = {}  # by name, whatever can be sliced by rows
+    parts: "Callable[[], Iterable[Source]] | None" = None  # in order, if only they have labels
     announced = False
     memory_limit: str | float | None = None  # of the estimator that it is a result of
 
