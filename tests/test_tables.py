@@ -54,6 +54,10 @@ SAVED_AS = {
     "sep line": "sep=;\n" + text(sep=";"),
     "empty rows": with_line(70, "\n,,,,\n   \n") + ",,,,\n\n",
     "trailing separators": text().replace("\n", ",\n"),
+    "trailing separators in data only": text().replace("\n", ",\n").replace(",\n", "\n", 1),
+    "trailing separator in header only": text().replace("\n", ",\n", 1),
+    "spaces before quotes": text(quoting=1).replace(",", ", "),
+    "means": text() + "5.84,3.06,3.76,1.2,Average\n",
     "padded cells": text().replace(",", " , "),
     "decimal commas": text(sep=";", decimal=","),
     "quoted decimal commas": text(decimal=","),
@@ -61,6 +65,8 @@ SAVED_AS = {
     "shuffled index": text(IRIS.set_axis(np.arange(150)[::-1] * 3), index=True),
     "r row names": text(index=True, index_label=False),
     "counter": text(IRIS.set_axis(range(1, 151)), index=True, index_label="Nr"),
+    "ids": text(IRIS.set_axis(np.arange(150) * 7 % 150 + 842_302), index=True, index_label="ID"),
+    "totals": text(IRIS[["species", *NAMES]]) + "Total,876.5,458.6,563.7,179.9\n\n",
     "dates": text(IRIS.assign(day=pd.date_range("2020-01-01", periods=150))),
     "breaks and quotes in labels": text(IRIS.assign(species='a,\n"b"\n\n1')),
     "inch marks": text().replace("setosa", 'a 5" pot', 7),
@@ -148,20 +154,24 @@ def test_a_stray_cell_is_refused_by_name(row, cell, csv):
         ("a;b\n1,5;2.5\n2,5;3.5\n", r"'a' has '1,5'"),
         ("a,b\n$1,2\n$3,5\n", r"'a' has '\$1'"),
         (with_line(1, "cm,cm,cm,cm,\n"), "'sepal length' has 'cm' in row 1"),
-        (with_line(99, "1.0,2.0\n"), r"2 cells where the others have 5: '1\.0,2\.0'"),
-        ("1,2\n" + text(header=False), "2 cells"),
+        (with_line(99, "1.0,2.0\n"), r"row 99: Expected 5 columns, got 2: 1\.0,2\.0"),
+        ("1,2\n" + text(header=False), "got 2: 1,2"),
         ("5.1,oops,1.4,0.2,a\n" + text(header=False), "oops"),
         ("#DIV/0!,3.5,1.4,0.2,a\n" + text(header=False), "#DIV/0!"),
         ("a,b\n" + "?,1\n" * 8 + "1.5,2\n", "'a' has '\\?'"),
         ("land,2000,2001,2002\n" + "a,10,3000,20\nb,5000,7,9000\n" * 9, "--header or"),
         ("7157,672,1956,348,gene\n" + text(header=False), "--header or"),
         ("a,b\n", "no rows"),
+        (text().replace(",species", ""), "header .* has 4 cells, and its rows have 5"),
+        ("6,3,4,1,kind\n" + text(header=False), "--header or"),
+        ("a,b\n1,1.5D+03\n2,2.5D+03\n", "'b' has '1.5D"),
+        ('"Iris\n' + text(), "quote that is never closed"),
         ("a,b\nx,y\nz,w\n", "no column of numbers"),
         ("", "empty"),
         (text().encode("utf-16"), "UTF-8"),
         ("a,b,\n" + "1.5,2,\n" * 1200 + "1,2,3\n", "last column"),
     ],
-    ids=range(16),
+    ids=range(20),
 )
 def test_what_cannot_be_read_says_why(content, message, csv):
     with pytest.raises(ValueError, match=message):
@@ -399,3 +409,23 @@ def test_the_labels_of_a_dask_frame_follow_its_scores(out):
     changed[:, 0] = 0
     to_table(changed, out, overwrite=True)
     assert not (pd.read_csv if out == "s.csv" else pd.read_parquet)(out).pca0.any()
+
+
+def test_a_last_row_named_total_is_data_unless_it_holds_the_sums(csv):
+    firms = "firm,a,b\nShell,1,20\nBP,2,50\nEni,4,10\n"
+    assert values(csv(firms + "Total,3,30\n")).shape == (4, 2)
+    with pytest.warns(InputWarning, match="row of totals"):
+        assert values(csv(firms + '"Grand total",7,\n')).shape == (3, 2)
+
+
+def test_a_models_names_are_a_header_whatever_they_look_like(csv):
+    frame = pd.DataFrame(X, columns=[5, 3, 4, 1])
+    pca = PCA(2).fit(pca_dask.open(csv(text(frame)), header=True))
+    np.testing.assert_allclose(pca.transform(csv(text(frame[:3]))), pca.transform(X[:3]))
+
+
+def test_a_bad_cell_in_one_of_many_files_names_the_file(csv):
+    csv(text(), "part-1.csv")
+    csv(with_line(9, "5.0,oops,1.0,0.2,setosa\n"), "part-2.csv")
+    with pytest.raises(ValueError, match=r"'oops' in row 9 of the data in .*part-2\.csv"):
+        PCA().fit("part-*.csv")

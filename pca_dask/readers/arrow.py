@@ -77,17 +77,17 @@ def _numbers(name: str, column: Any, wanted: Any) -> Array:
     try:
         values = cells.cast(wanted, safe=False).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
-        raise not_a_number(name, cells[first_unreadable(cells)].as_py()) from None
+        raise not_a_number(name, cells[first_unreadable(cells, wanted)].as_py()) from None
     return np.asarray(values).reshape(len(column), len(values) // max(len(column), 1)).T
 
 
-def first_unreadable(texts: Any) -> int:
-    """Where the first text is that is not a number. There must be one."""
+def first_unreadable(texts: Any, kind: Any) -> int:
+    """Where the first text is that cannot be cast. There must be one."""
     low, high = 0, len(texts)
     while high - low > 1:
         middle = (low + high) // 2
         try:
-            texts[low:middle].cast(pa.float64())
+            texts[low:middle].cast(kind)
             low = middle
         except pa.ArrowInvalid:
             high = middle

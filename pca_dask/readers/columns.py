@@ -20,9 +20,9 @@ _COUNTER_NAMES = ("id", "index", "row")
 _LEAST_COUNT = 10  # rows, before counting them is more than chance
 # Wider than what can be read, so that 1,234.5 or 12% is refused rather than taken for text.
 _NUMBER_LIKE = re.compile(
-    r"[-+\u2212<>(]?\s?[$€£¥]?\s?-?"
+    r"'?[-+\u2212<>(]?\s?[$€£¥]?\s?-?"
     r"(\d+[.,]?\d*|[.,]\d+|\d{1,3}([,.'\s]\d{3})+([.,]\d+)?|inf(inity)?)"
-    r"(e[-+]?\d+)?\s?[%$€£¥)]?",
+    r"(e[-+]?\d+|d[-+]\d+)?\s?[%$€£¥)]?",
     re.IGNORECASE,
 )
 
@@ -172,6 +172,8 @@ def _counts_rows(name: str, cells: Sequence[Any]) -> bool:
     if len(cells) < (2 if name.lower() in _COUNTER_NAMES else _LEAST_COUNT):
         return False
     texts = [str(cell) for cell in cells]
+    if name.lower() == "id" and all(map(str.isdecimal, texts)) and len(set(texts)) == len(texts):
+        return True
     return any(texts == [str(first + i) for i in range(len(texts))] for first in (0, 1))
 
 

@@ -6,19 +6,18 @@ and takes a short first row of data for a title.
 
 import codecs
 import csv
-import io
 import re
 from collections import Counter
 from dataclasses import dataclass
 
 from pca_dask.errors import DataError
 from pca_dask.readers.byte_ranges import Bytes
-from pca_dask.readers.columns import SAMPLE_ROWS, holds_numbers, is_missing, is_number_like
+from pca_dask.readers.columns import SAMPLE_ROWS, is_number_like
 from pca_dask.readers.csv_header import Row, find_top
 from pca_dask.readers.csv_lines import MAX_ROW_BYTES, row_bounds
 from pca_dask.readers.options import ReadOptions
 
-SEPARATORS = (",", "\t", ";", "|", " ")
+_SEPARATORS = (",", "\t", ";", "|", " ")
 _HEAD_BYTES, _LEAST_ROWS, _MOST_CELLS = 1 << 19, 12, 100_000
 _COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _POINT_NUMBER = re.compile(r"[-+]?\d*\.\d+([eE][-+]?\d+)?")
@@ -28,34 +27,24 @@ _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 @dataclass(frozen=True)
 class Head:
     separator: str
-    width: int
-    names: Row | None
-    n_titles: int
+    has_header: bool
+    names: Row  # without the empty columns that separators at the end of each row make
+    columns: list[tuple[str, ...]]  # the first cells of the data
     start: int  # the byte at which the data begins
-    rows: list[Row]  # the first ones of the data
     row_bytes: float
-    header_was_guessed: bool  # from a row of numbers
+    notes: tuple[str, ...]
 
 
 def read_head(content: Bytes, options: ReadOptions) -> Head:
-    data = _first_bytes(content)
-    separator = options.separator or _separator(content, data)
-    starts, lines = _lines(content, data, separator)
-    rows = [_cells(content, line, separator) for line in lines]
-    if not rows:
-        raise DataError(f"{content.file.path} has no rows.")
-    later = rows[len(rows) // 2 :]
-    width = Counter(map(len, later)).most_common(1)[0][0]
-    later = [row for row in later if len(row) == width]
-    numeric = [i for i, cells in enumerate(zip(*later, strict=True)) if _is_numeric(cells)]
-    top, has_header, guessed = find_top(rows, width, numeric, options.header, content.file.path)
-    first = top + has_header
-    if first >= len(rows) or (options.header is None and len(rows) == 1 and not numeric):
-        raise DataError(f"{content.file.path} has no rows of numbers.")
-    names = _names(rows[top], width, content.file.path) if has_header else None
-    body = [row for row in rows[first:] if len(row) == width]
-    row_bytes = sum(map(len, lines[first:])) / len(lines[first:]) + 1
-    return Head(separator, width, names, top, starts[first], body, row_bytes, guessed)
+    try:
+        return _head(_Opening(content), options, content.file.path)
+    except UnicodeDecodeError:
+        raise DataError(
+            f"{content.file.path} is not UTF-8 text. If it is a table, save it as UTF-8. The other "
+            "formats are Zarr, .npy, .npz, HDF5, NetCDF, .h5ad and Parquet."
+        ) from None
+    except csv.Error as error:
+        raise DataError(f"{content.file.path} cannot be read as a table: {error}.") from None
 
 
 def decimal_mark(cells: list[str]) -> str:
@@ -65,71 +54,80 @@ def decimal_mark(cells: list[str]) -> str:
     return "," if proved and not any(map(_POINT_NUMBER.fullmatch, cells)) else "."
 
 
-def _first_bytes(content: Bytes) -> tuple[bytearray, int, bool]:
-    """Enough for some rows, without a byte-order mark; where it starts; whether it is all."""
-    size = _HEAD_BYTES
-    while True:
-        data = content.read(0, size)
-        is_all = len(data) < size
-        if is_all or max(map(data.count, b"\n\r")) > _LEAST_ROWS or size > MAX_ROW_BYTES:
-            start = len(codecs.BOM_UTF8) * data.startswith(codecs.BOM_UTF8)
-            return data[start:], start, is_all
-        size *= 2
+class _Opening:
+    """Enough of a file for some rows."""
+
+    def __init__(self, content: Bytes) -> None:
+        size = _HEAD_BYTES
+        while len(data := content.read(0, size)) == size <= MAX_ROW_BYTES:
+            if max(map(data.count, b"\n\r")) > _LEAST_ROWS:
+                break
+            size *= 2
+        self._data, self._is_all = data.removeprefix(codecs.BOM_UTF8), len(data) < size
+        self._offset = len(data) - len(self._data)
+
+    def lines(self, separator: str) -> dict[int, str]:
+        """By the byte at which each starts."""
+        starts, stops, _, _ = row_bounds(self._data, separator, is_last=self._is_all)
+        cells = self._data.count(separator.encode()) + len(starts) + 1
+        count = min(SAMPLE_ROWS, max(_LEAST_ROWS, _MOST_CELLS * len(starts) // cells))
+        bounds = zip(starts[:count].tolist(), stops[:count].tolist(), strict=True)
+        return {self._offset + a: self._data[a:b].decode() for a, b in bounds}
 
 
-def _lines(
-    content: Bytes, head: tuple[bytearray, int, bool], separator: str
-) -> tuple[list[int], list[str]]:
-    data, offset, is_all = head
-    starts, stops, _, _ = row_bounds(data, separator, is_last=is_all)
-    count = SAMPLE_ROWS
-    if len(starts):
-        width = data.count(separator.encode(), starts[len(starts) // 2], stops[len(starts) // 2])
-        count = min(count, max(_LEAST_ROWS, _MOST_CELLS // (width + 1)))
-    try:
-        lines = [data[a:b].decode() for a, b in zip(starts[:count], stops[:count], strict=True)]
-    except UnicodeDecodeError:
-        raise not_text(content) from None
-    return (starts + offset).tolist(), lines
+def _head(opening: _Opening, options: ReadOptions, where: str) -> Head:
+    separator = options.separator or max(_SEPARATORS, key=lambda mark: _merit(opening, mark))
+    lines = opening.lines(separator)
+    if not (rows := [_cells(line, separator) for line in lines.values()]):
+        raise DataError(f"{where} has no rows.")
+    width = Counter(map(len, rows[len(rows) // 2 :])).most_common(1)[0][0]
+    rows = [row if any(row[width:]) else row[:width] for row in rows]
+    top = find_top(rows, width, options, where)
+    starts = list(lines)[top.n_titles + top.has_header :]
+    if not starts:
+        hint = " Check it for a quote that is never closed." * ("\n" in "".join(lines.values()))
+        raise DataError(f"{where} has no rows of numbers.{hint}")
+    body = [row for row in rows[-len(starts) :] if len(row) == width]
+    columns = list(zip(*body, strict=True)) or [()] * width
+    names = _names(rows[top.n_titles] if top.has_header else None, columns, where)
+    row_bytes = sum(len(lines[start]) + 1 for start in starts) / len(starts)
+    return Head(separator, top.has_header, names, columns, starts[0], row_bytes, top.notes(where))
 
 
-def not_text(content: Bytes) -> DataError:
-    return DataError(
-        f"{content.file.path} is not UTF-8 text. If it is a table, save it as UTF-8. The other "
-        "formats are Zarr, .npy, .npz, HDF5, NetCDF, .h5ad and Parquet."
-    )
-
-
-def _cells(content: Bytes, line: str, separator: str) -> Row:
-    text = io.StringIO(line.strip() if separator == " " else line, newline="")
-    try:
-        row = next(csv.reader(text, delimiter=separator, skipinitialspace=separator == " "), [])
-    except csv.Error as error:
-        raise DataError(f"{content.file.path} cannot be read as a table: {error}.") from None
+def _cells(line: str, separator: str) -> Row:
+    line = line.strip() if separator == " " else line
+    row = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
     return [cell.strip() for cell in row]
 
 
-def _separator(content: Bytes, head: tuple[bytearray, int, bool]) -> str:
-    """The one that leaves the most text as numbers, best if it fits the first row too."""
-
-    def merit(separator: str) -> tuple[float, bool]:
-        lines = _lines(content, head, separator)[1]
-        widths = {len(_cells(content, line, separator)) for line in (*lines[:1], *lines[-1:])}
-        lines = [line[:5000] for line in lines[len(lines) // 2 :][:40]]
-        rows = [row for line in lines if len(row := _cells(content, line, separator)) > 1]
-        numbers = sum(len(cell) + 1 for row in rows for cell in row if is_number_like(cell))
-        share = numbers / max(sum(map(len, lines)), 1)
-        return share / (1 if len(widths) == 1 else 4), bool(rows) and separator != " "
-
-    return max(SEPARATORS, key=merit)
+def _merit(opening: _Opening, separator: str) -> tuple[float, bool]:
+    """How much of the text it leaves as numbers, and less if it does not fit the first row."""
+    lines = list(opening.lines(separator).values())
+    widths = {len(_cells(line, separator)) for line in (*lines[:1], *lines[-1:])}
+    lines = [line[:5000] for line in lines[len(lines) // 2 :][:40]]
+    rows = [row for line in lines if len(row := _cells(line, separator)) > 1]
+    numbers = sum(len(cell) + 1 for row in rows for cell in row if is_number_like(cell))
+    share = numbers / max(sum(map(len, lines)), 1)
+    return share / (1 if len(widths) == 1 else 4), bool(rows) and separator != " "
 
 
-def _is_numeric(cells: tuple[str, ...]) -> bool:
-    return holds_numbers(cells) and not all(map(is_missing, cells))
+def _names(header: Row | None, columns: list[tuple[str, ...]], where: str) -> Row:
+    given, width = header or [], len(columns)
+    while width > 1 and not any(given[width - 1 :]) and not any(columns[width - 1]):
+        width -= 1
+    if header is None:
+        return [f"column{i}" for i in range(width)]
+    names = [header[0].removeprefix("# "), *header[1:width]]  # as numpy.savetxt writes it
+    if len(names) == width - 1 and _are_row_names(columns[0]):  # R gives them no heading
+        names.insert(0, "")
+    if len(names) != width or any(header[width:]):
+        raise DataError(
+            f"The header of {where} has {len(header)} cells, and its rows have {width}. "
+            "Give each column one name."
+        )
+    return [name if name or not i else f"column{i}" for i, name in enumerate(names)]
 
 
-def _names(row: Row, width: int, where: str) -> Row:
-    names = [row[0].removeprefix("# "), *row[1:]]  # as numpy.savetxt writes a header
-    if len(names) not in (width, width - 1):
-        raise DataError(f"The header of {where} has {len(names)} cells, and its rows have {width}.")
-    return [""] * (width - len(names)) + names
+def _are_row_names(cells: tuple[str, ...]) -> bool:
+    has_fractions = any(_POINT_NUMBER.fullmatch(c) or _COMMA_NUMBER.fullmatch(c) for c in cells)
+    return len(set(cells)) == len(cells) and not has_fractions

@@ -1,29 +1,53 @@
 """Tell the titles and the header of a text table from its data. What is in doubt is refused."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from pca_dask.blocks import Array
 from pca_dask.errors import DataError
-from pca_dask.readers.columns import is_missing, is_number_like
+from pca_dask.readers.columns import holds_numbers, is_missing, is_number_like
+from pca_dask.readers.options import ReadOptions
 
 Row = list[str]
 _ENOUGH_ROWS = 10  # to tell what is usual
 
 
-def find_top(
-    rows: list[Row], width: int, numeric: list[int], header: bool | None, where: str
-) -> tuple[int, bool, bool]:
-    """How many title rows there are, whether a header follows, and whether that is a guess."""
+@dataclass(frozen=True)
+class Top:
+    n_titles: int
+    has_header: bool
+    is_guess: bool = False  # from a row of numbers
+
+    def notes(self, where: str) -> tuple[str, ...]:
+        titles = f"Skipped {self.n_titles} title row(s) at the top of {where}."
+        guess = (
+            f"The first row of {where} is numbers unlike the rest, and is taken as the header. "
+            "If it is data, pass header=False (--no-header)."
+        )
+        return (titles,) * bool(self.n_titles) + (guess,) * self.is_guess
+
+
+def find_top(rows: list[Row], width: int, options: ReadOptions, where: str) -> Top:
+    later = zip(*(row for row in rows[len(rows) // 2 :] if len(row) == width), strict=True)
+    numeric = [i for i, cells in enumerate(later) if _is_numeric(cells)]
+    header, known = options.header, set(options.like.names or ()) if options.like else set()
     if not numeric:
-        return 0, header is not False, False
+        return Top(0, header is not False)
     if header is not False and (found := _header_of_words(rows, width, numeric)) is not None:
-        return found, True, False
+        return Top(found, True)
     top = next(i for i, row in enumerate([*rows[:-1], []]) if not _is_title(row, width))
     if header is not None:
-        return top, header, False
+        return Top(top, header)
+    if known and known <= set(rows[top]):  # a model's names are a header, whatever they look like
+        return Top(top, True)
     body = [row for row in rows[top:] if len(row) == width]
     guessed = len(rows[top]) == width and _is_header_of_numbers(body, numeric, where)
-    return top, guessed, guessed
+    return Top(top, guessed, guessed)
+
+
+def _is_numeric(cells: tuple[str, ...]) -> bool:
+    return holds_numbers(cells) and not all(map(is_missing, cells))
 
 
 def _is_text(cell: str) -> bool:
@@ -73,7 +97,7 @@ def _is_header_of_numbers(rows: list[Row], numeric: list[int], where: str) -> bo
     doubts = (
         is_pandas,
         has_corner and 0 not in numeric,
-        one_way[0] and any(_is_text(rows[0][i]) for i in numeric),
+        len(first) > 2 and len(rest) >= _ENOUGH_ROWS and _alone_is_whole(rows, first, rest),
         one_way[0] and even[0] and even[1:].mean() < (0.5 if first.min() >= 100 else 0.01),
         is_far and (len(rest) > 1 if one_way[0] else len(rest) >= _ENOUGH_ROWS and _are_ids(first)),
     )
@@ -99,6 +123,11 @@ def _is_evenly_spaced(values: Array) -> Array:
 def _is_far(first: Array, rest: Array) -> bool:
     low, high = np.fmin.reduce(rest), np.fmax.reduce(rest)
     return bool(np.mean(np.maximum(first - high, low - first) > 2 * (high - low)) > 0.5)
+
+
+def _alone_is_whole(rows: list[Row], first: Array, rest: Array) -> bool:
+    is_plain = all(cell.isdecimal() for cell in rows[0] if is_number_like(cell))
+    return is_plain and _are_ids(first) and bool(np.nan_to_num(rest % 1).any(axis=1).all())
 
 
 def _are_ids(first: Array) -> bool:

@@ -1,6 +1,7 @@
 """Where the rows of a text table start, so that any task can parse its own part."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,14 +13,38 @@ from pca_dask.readers.byte_ranges import Bytes, read_range
 _SCAN_BYTES = 1 << 20
 MAX_ROW_BYTES = 1 << 25
 _LF, _CR, _QUOTE = b'\n\r"'
+_PADDING = b"  ", b"\n ", b" \n", b" \r"
 
 
 @dataclass(frozen=True)
 class RowIndex:
+    content: Bytes
+    separator: str
     n_rows: int
     step: int  # rows in a chunk
     offsets: Array  # of each chunk, and of the end
     n_blank: int  # rows of nothing but separators and spaces, which are left out
+
+    def reader(self) -> Callable[[int], tuple[bytes | bytearray, slice]]:
+        """A function from a chunk's number to its text and its rows."""
+        read = self.content.reader()
+
+        def read_chunk(chunk: int) -> tuple[bytes | bytearray, slice]:
+            start, stop = map(int, self.offsets[chunk : chunk + 2])
+            rows = slice(chunk * self.step, min((chunk + 1) * self.step, self.n_rows))
+            return self._tidied(read_range(read, start, stop - start)), rows
+
+        return read_chunk
+
+    def _tidied(self, data: bytearray) -> bytes | bytearray:
+        """Arrow skips neither rows of separators nor runs of spaces."""
+        if self.n_blank:
+            starts, stops, _, n_blank = row_bounds(data, self.separator, is_last=True)
+            if n_blank:
+                data = bytearray(b"\n").join(data[a:b] for a, b in zip(starts, stops, strict=True))
+        if self.separator == " " and any(map((b"\n" + data + b"\n").__contains__, _PADDING)):
+            return re.sub(rb"(?m)^ +| +(?=[ \r\n]|\Z)", b"", data)
+        return data
 
 
 def row_bounds(data: bytearray, separator: str, *, is_last: bool) -> tuple[Array, Array, int, int]:
@@ -56,27 +81,20 @@ def _cell_quotes(codes: Array, separator: str) -> Array:
     return np.array(kept, np.int64)
 
 
-def scan(content: Bytes, start: int, separator: str) -> Iterator[tuple[Array, int, int]]:
-    """Runs of rows: where each starts, where the run ends, and how many blank ones it had."""
-    read, data = content.reader(), bytearray()
-    while True:
+def index_rows(content: Bytes, start: int, separator: str, step: int) -> RowIndex:
+    read, data, is_last = content.reader(), bytearray(), False
+    offsets, n_rows, n_blank = [], 0, 0
+    while not is_last:
         more = read_range(read, start + len(data), max(_SCAN_BYTES, len(data)))
         data += more
-        starts, _, used, n_blank = row_bounds(data, separator, is_last=not more)
-        yield starts + start, start + used, n_blank
-        if not more:
-            return
+        starts, _, used, blanks = row_bounds(data, separator, is_last=(is_last := not more))
+        offsets += (start + starts[-n_rows % step :: step]).tolist()
+        n_rows, n_blank = n_rows + len(starts), n_blank + blanks
         start, data = start + used, data[used:]
         if len(data) > MAX_ROW_BYTES:
             raise DataError(
                 f"{content.file.path} has a row of over {MAX_ROW_BYTES >> 20} MiB at byte "
                 f"{start:,}, which is the limit. Check it for a quote that is never closed."
             )
-
-
-def index_rows(content: Bytes, start: int, separator: str, step: int) -> RowIndex:
-    offsets, n_rows, n_blank, end = [], 0, 0, start
-    for starts, stop, blanks in scan(content, start, separator):
-        offsets += starts[-n_rows % step :: step].tolist()
-        n_rows, n_blank, end = n_rows + len(starts), n_blank + blanks, stop
-    return RowIndex(n_rows, step, np.array([*offsets, end]), n_blank)
+    edges = np.array([*offsets, start])
+    return RowIndex(content, separator, n_rows, step, edges, n_blank)
