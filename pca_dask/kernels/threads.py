@@ -48,3 +48,8 @@ class _BlasLimit:
 
 
 blas_threads = _BlasLimit()
+
+
+def blas_threads_for(multiplications: float) -> contextlib.AbstractContextManager[None]:
+    """Waking BLAS's threads costs more than a small job saves, and they spin on afterwards."""
+    return blas_threads(1) if multiplications < 2e8 else contextlib.nullcontext()

@@ -11,7 +11,7 @@ from pca_dask.sizes import format_bytes
 from pca_dask.solvers.base import Sweep
 
 _BAND_BYTES = 8e6  # small chunks are read together up to this
-_GRAPH_BAND_BYTES = 32e6  # more, where every band is a task with a summary of its own
+_LARGE_BAND_BYTES = 32e6  # where a band costs no memory, or is a task with its own summary
 _WAVE_SECONDS = 5.0
 _MOST_BANDS_AHEAD = 3
 _FRESH_PAGE_RATE = 1.5e9  # bytes a second
@@ -71,7 +71,8 @@ def _halvings(count: int) -> Iterator[int]:
 
 
 def _wanted_step(sweep: Sweep, layout: Layout, axis: int) -> float:
-    aim = _GRAPH_BAND_BYTES if layout.has_graph else _BAND_BYTES
+    is_view = not layout.block_copies
+    aim = _LARGE_BAND_BYTES if layout.has_graph or is_view else _BAND_BYTES
     return max(sweep.good_step, aim / max(layout.band_bytes(axis, 1), 1))
 
 

@@ -81,9 +81,10 @@ def against_first(values: Array) -> Array:
     return 1 / np.maximum(values / first, 1e-100) if first > 0 else np.zeros_like(values)
 
 
-def squaring_error(singular_values: Array) -> Array:
+def squaring_error(singular_values: Array, largest: float | None = None) -> Array:
     """The relative error in each variance of an eigensolver that works in float64."""
-    return 8 * EPS * against_first(singular_values) ** 2
+    ratios = against_first(singular_values) if largest is None else largest / singular_values
+    return 8 * EPS * ratios**2
 
 
 @dataclass(frozen=True)

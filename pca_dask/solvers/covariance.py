@@ -13,6 +13,7 @@ from pca_dask.blocks import Array, Block
 from pca_dask.kernels.finite import require_finite
 from pca_dask.kernels.lapack import add_product, add_scatter
 from pca_dask.kernels.scatter import ScatterSum
+from pca_dask.kernels.threads import blas_threads
 from pca_dask.kernels.tiles import Scratch, column_squares, rough_mean, shifted_tiles, spans
 from pca_dask.moments import Centre, Moments
 from pca_dask.solvers import spectrum
@@ -108,7 +109,8 @@ class ScatterPass:
     def merge(self, a: Scatter, b: Scatter) -> Scatter:
         centre, between = a.centre.join(b.centre)
         matrix = a.matrix + b.matrix
-        add_product(matrix, between[:, None], between[None, :])
+        with blas_threads(1):
+            add_product(matrix, between[:, None], between[None, :])
         return Scatter(centre, matrix, a.slip + b.slip, a.varies | b.varies | (between != 0))
 
 

@@ -7,6 +7,7 @@ vectors into components.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -48,7 +49,7 @@ from pca_dask.solvers.tsqr import qr_seconds
 _TILE_ROWS = 512
 
 
-def _tile_columns(n_rows: int) -> int:
+def tile_columns(n_rows: int) -> int:
     return max(2000, min(16_000, (1 << 18) // max(n_rows, 1)))
 
 
@@ -69,7 +70,7 @@ class RowProductsPass:
         triangle = empty_triangle(n if by_qr else 0)
         gram = ScatterSum(0 if by_qr else n, self.precision.dtype)
         scratch, parts, roots = Scratch(self.precision.dtype), [], None
-        for band in _narrow_bands(blocks, _tile_columns(n)):
+        for band in _narrow_bands(blocks, tile_columns(n)):
             roots = root_weights(band, np.float64)
             tile, moments = self._prepared(band, scratch)
             parts.append(moments)
@@ -136,15 +137,16 @@ class LoadingsPass:
 
     left: Array
     shift: Array
+    sum_type: Any
 
     def summarize(self, blocks: Iterable[Block]) -> Loadings:
-        total = np.zeros((len(self.left), len(self.shift)))
+        total = np.zeros((len(self.left), len(self.shift)), self.sum_type)
         scratch, products = Scratch(self.shift.dtype), Scratch(self.shift.dtype)
         for block in blocks:
             left = self.left[:, block.rows]
             for rows in spans(left.shape[1], _TILE_ROWS):
                 run = replace(block, values=block.values[rows])
-                for band in _narrow_bands([run], _tile_columns(rows.stop - rows.start)):
+                for band in _narrow_bands([run], tile_columns(rows.stop - rows.start)):
                     tile = scratch.shaped(*band.values.shape)
                     shift_into(tile, band.values, self.shift[band.columns])
                     product = products.shaped(len(left), tile.shape[1])
@@ -164,7 +166,7 @@ class Gram:
 
     def cost(self, goal: Goal, precision: Precision) -> Cost:
         (n, d), k, size = goal.layout.shape, goal.rank, precision.dtype.itemsize
-        columns = min(d, _tile_columns(n))
+        columns = min(d, tile_columns(n))
         densified = 0 if goal.layout.density is None else goal.layout.dtype.itemsize
         touches = n * d * (size + densified) * ENTRY_SECONDS / 2
         if precision is Precision.FULL:
@@ -218,13 +220,13 @@ def _blind_to_constants(left: Array, roots: Array) -> Array:
 
 
 def loadings_of(
-    run: Run, goal: Goal, precision: Precision, moments: Moments, roots: Array, left: Array
+    run: Run, goal: Goal, precision: Precision, moments: Moments, roots: Array, left: Array, sum_type: Any = np.float64
 ) -> Array:
     """The components times their singular values."""
     shift = np.zeros(len(moments.mean), precision.dtype)
     if goal.settings.center:  # so that rounding in the shift drops out of the product
         left, shift = _blind_to_constants(left, roots), moments.mean.astype(precision.dtype)
-    loadings = run(LoadingsPass((left * roots).astype(precision.dtype), shift), 1).values
+    loadings = run(LoadingsPass((left * roots).astype(precision.dtype), shift, sum_type), 1).values
     gain = goal.gain(moments)
     return loadings * gain if (gain != 1).any() else loadings
 

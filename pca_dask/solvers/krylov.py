@@ -6,13 +6,14 @@ and it hands over to them.
 """
 
 import math
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from pca_dask.blocks import Array
-from pca_dask.kernels.threads import blas_threads
+from pca_dask.kernels.threads import blas_threads_for
 from pca_dask.kernels.tiles import norm
 from pca_dask.moments import EPS, Moments
 from pca_dask.solvers import krylov_product as tiling
@@ -109,15 +110,19 @@ class _Iteration:
             blocks * b + self._goal.rank * (self._attempt.precision is Precision.FULL), d + b
         )
 
+    def _algebra(self) -> AbstractContextManager[None]:
+        return blas_threads_for(self._width**2 * self._goal.layout.n_features)
+
     def _begin(self, guesses: Array) -> None:
         guesses = guesses[: n_guesses(self._goal)]
-        self._n_random = self._basis.begin(guesses, self._width, self._random)
+        with self._algebra():
+            self._n_random = self._basis.begin(guesses, self._width, self._random)
         self._history, self._n_applied = [], self._width
 
     def solve(self) -> Solution:
         while True:
             self._step()
-            with blas_threads(1 if self._width < 200 else 8):  # small matrices
+            with blas_threads_for(20 * self._width**3):
                 found = self._basis.estimates()
             values = np.concatenate([self._locked_values, found.values])
             count = spectrum.choose_count(self._goal, self._operator.moments, self._roots(values))
@@ -157,7 +162,8 @@ class _Iteration:
                 factors = np.divide(gain, operator.gain, out=np.ones_like(gain), where=gain != 0)
                 usable &= basis.rescale_pending(factors, products)
             if usable or self._passes >= self._attempt.passes_left:
-                return basis.absorb(products)
+                with self._algebra():
+                    return basis.absorb(products)
             self._begin(products)
 
     def _roots(self, values: Array) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from pca_dask.blocks import Array, Block, Pass, Summary, is_sparse
-from pca_dask.kernels.tiles import norm
+from pca_dask.kernels.tiles import norm, spans
 from pca_dask.solvers import covariance, gram
 from pca_dask.solvers.base import Goal, Precision, Start
 
@@ -31,23 +31,25 @@ def _wanted_rows(goal: Goal) -> int:
     return int(max(min(600, stored / 8, 4e7 / d), min(2 * goal.rank, 640), 32))
 
 
-def draw(blocks: list[Block], goal: Goal) -> Block:
-    """Evenly spaced rows of as few blocks as have enough. Bands of columns are not joined."""
+def draw(blocks: list[Block], goal: Goal) -> list[Block]:
+    """Views of evenly spaced rows of as few blocks as have enough. Column bands are not joined."""
     n_rows = _wanted_rows(goal)
     blocks = [block for block in blocks if block.column == blocks[0].column]
     heights = np.cumsum([block.values.shape[0] for block in blocks])
     blocks = blocks[: np.searchsorted(heights, n_rows) + 1]
     share = -(-n_rows // len(blocks))
-    parts = [b.part(slice(0, None, -(-b.values.shape[0] // share))) for b in blocks]
-    if len(parts) == 1:
-        return replace(parts[0], column=0)
-    stack = sparse.vstack if is_sparse(parts[0].values) else np.vstack
+    return [b.part(slice(0, None, -(-b.values.shape[0] // share))) for b in blocks]
+
+
+def _stacked(parts: list[Block], columns: slice) -> Block:
+    values = [part.values[:, columns] for part in parts]
     weights = None if parts[0].weights is None else np.concatenate([p.weights for p in parts])
-    return Block(stack([part.values for part in parts]), weights=weights)
+    stack = sparse.vstack if is_sparse(values[0]) else np.vstack
+    return Block(stack(values), 0, columns.start, weights)
 
 
-def decompose(sample: Block, goal: Goal, precision: Precision, n_guesses: int) -> SamplePCA:
-    rows, d = sample.values.shape
+def decompose(sample: list[Block], goal: Goal, precision: Precision, n_guesses: int) -> SamplePCA:
+    rows, d = sum(part.values.shape[0] for part in sample), sample[0].values.shape[1]
     count = goal.settings.count
     count = None if count is None else min(max(count, n_guesses), rows, d)
     weights = goal.settings.feature_weights
@@ -60,18 +62,23 @@ def decompose(sample: Block, goal: Goal, precision: Precision, n_guesses: int) -
     )
     if d > _NARROW:
         return _by_gram(sample, own, precision, n_guesses)
-    return _by_scatter(sample, own, precision, rows * d / np.prod(goal.layout.shape, dtype=float))
+    share = rows * d / np.prod(goal.layout.shape, dtype=float)
+    return _by_scatter(_stacked(sample, slice(0, d)), own, precision, share)
 
 
-def _by_gram(sample: Block, goal: Goal, precision: Precision, n_guesses: int) -> SamplePCA:
+def _by_gram(sample: list[Block], goal: Goal, precision: Precision, n_guesses: int) -> SamplePCA:
+    d = goal.layout.n_features
+    step = d if is_sparse(sample[0].values) else gram.tile_columns(goal.layout.shape[0])
+
     def run(task: Pass[Summary], sweep: int = 0) -> Summary:
-        return task.summarize([sample])
+        """A band at a time, since a copy of a wide sample costs more than its decomposition."""
+        return task.summarize(_stacked(sample, columns) for columns in spans(d, step))
 
     moments, roots, values, left = gram.left_vectors(run, goal, precision)
     guesses = np.empty((0, goal.layout.n_features))
     if n_guesses:  # they need not be of unit length
         left = left[:n_guesses] / (values[0] or 1)
-        guesses = gram.loadings_of(run, goal, precision, moments, roots, left)
+        guesses = gram.loadings_of(run, goal, precision, moments, roots, left, precision.dtype)
     return SamplePCA(len(roots), values, norm(goal.norms(moments)), Start(moments, guesses))
 
 

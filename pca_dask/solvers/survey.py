@@ -1,19 +1,23 @@
 """What a sample foretells: the precision that a fit needs, its rank, and a start for Krylov."""
 
 import contextlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import linalg
 
-from pca_dask.blocks import Block
+from pca_dask.blocks import Block, Pass, Summary
 from pca_dask.errors import NonFiniteError
 from pca_dask.kernels.finite import require_finite
-from pca_dask.kernels.threads import blas_threads
+from pca_dask.kernels.threads import blas_threads_for
 from pca_dask.kernels.tiles import norm
 from pca_dask.solvers import krylov
 from pca_dask.solvers.base import Goal, OutOfRangeError, Precision, Start, squaring_error
 from pca_dask.solvers.covariance import FLOAT32_FLOOR
+from pca_dask.solvers.krylov_operator import ScatterOperator
 from pca_dask.solvers.sample import SamplePCA, decompose, draw
+
+_POLISHING_STEPS = 3
 
 
 @dataclass(frozen=True)
@@ -25,18 +29,41 @@ class Forecast:
 
 def survey(blocks: list[Block], goal: Goal, wants_start: bool) -> Forecast:
     sample = draw(blocks, goal)
-    if sample.values.shape[0] < 2 or not sample.weight:
+    n_rows = sum(part.values.shape[0] for part in sample)
+    if n_rows < 2 or not any(part.weight for part in sample):
         return Forecast(max(goal.precision, Precision.DOUBLE), goal.rank)
     try:
-        with blas_threads(1 if sample.values.size < 4e6 else 8):
-            return _forecast(sample, goal, wants_start)
+        with blas_threads_for(50 * sum(part.values.size for part in sample)):
+            forecast = _forecast(sample, goal, wants_start)
+            return _polished(forecast, blocks, n_rows, goal)
     except NonFiniteError:
         for block in blocks:  # to name its place in the input
             require_finite(block)
         raise
 
 
-def _forecast(sample: Block, goal: Goal, wants_start: bool) -> Forecast:
+def _polished(forecast: Forecast, blocks: list[Block], n_sampled: int, goal: Goal) -> Forecast:
+    """A few sparse rows make a poor start, so iterate on all the rows at hand: it saves a pass."""
+    n_rows, start = sum(block.values.shape[0] for block in blocks), forecast.start
+    if start is None or goal.layout.density is None or forecast.precision is Precision.FULL:
+        return forecast
+    cheap = sum(block.values.size for block in blocks) > start.components.size > 0
+    if not cheap or not 4 * n_sampled <= n_rows <= goal.layout.shape[0] / 10:
+        return forecast
+
+    def run(task: Pass[Summary], sweep: int = 0) -> Summary:
+        return task.summarize(blocks)
+
+    operator, rows = ScatterOperator(run, goal, forecast.precision, start.moments), start.components
+    try:
+        for _ in range(_POLISHING_STEPS):
+            rows = operator.apply(linalg.qr(rows.T, mode="economic", check_finite=False)[0].T)
+    except OutOfRangeError:
+        return forecast
+    return replace(forecast, start=Start(operator.moments, rows))
+
+
+def _forecast(sample: list[Block], goal: Goal, wants_start: bool) -> Forecast:
     rank, start = goal.rank, None
     for precision in (Precision.SINGLE, Precision.DOUBLE)[min(goal.precision, Precision.DOUBLE) :]:
         with contextlib.suppress(OutOfRangeError):

@@ -14,11 +14,12 @@ import numpy as np
 from scipy import linalg
 
 from pca_dask.blocks import Array
+from pca_dask.kernels.threads import blas_threads_for
 from pca_dask.kernels.tiles import norm
 from pca_dask.kernels.triangle import empty_triangle, stacked
-from pca_dask.moments import EPS, Centre
+from pca_dask.moments import Centre
 from pca_dask.solvers import covariance, sketch
-from pca_dask.solvers.base import Goal, OutOfRangeError, Precision, Solution
+from pca_dask.solvers.base import Goal, OutOfRangeError, Precision, Solution, squaring_error
 from pca_dask.solvers.covariance import Scatter, ScatterPass
 from pca_dask.solvers.krylov_basis import multiply
 from pca_dask.solvers.sketch import Sketch
@@ -94,14 +95,13 @@ class Tally:
         if covariance.has_underflowed(batch, precision):
             return None
         if joint.axes is None or scatter.centre.weight >= 2 * joint.weight_then:
-            axes = covariance.decompose(scatter, goal, Precision.DOUBLE).components
+            with blas_threads_for(len(scatter.matrix) ** 3):
+                axes = covariance.decompose(scatter, goal, Precision.DOUBLE).components
             joint = replace(joint, axes=axes, weight_then=scatter.centre.weight)
         assert joint.axes is not None
-        return (
-            joint
-            if _error(scatter, joint.axes, goal, precision) <= _SAFE_ERROR[precision]
-            else None
-        )
+        with blas_threads_for(scatter.matrix.size * len(joint.axes)):
+            error = _error(scatter, joint.axes, goal, precision)
+        return joint if error <= _SAFE_ERROR[precision] else None
 
     def as_sketch(self) -> Sketch:
         whole = self.recent
@@ -122,7 +122,7 @@ class Tally:
             np.maximum(solution.singular_values, 1e-100 * size or 1),
             goal.gain(solution.moments),
         )
-        errors = solution.errors + 8 * EPS * (size / values) ** 2
+        errors = solution.errors + squaring_error(values, size)
         if self.scatter.slip.any():
             errors += covariance.float32_error(
                 self.scatter, solution.components * gain, gain, values
@@ -160,7 +160,7 @@ def _error(scatter: Scatter, axes: Array, goal: Goal, precision: Precision) -> f
     squares, turn = linalg.eigh(multiply(multiply(axes, scatter.matrix), axes.T))
     values = np.sqrt(np.maximum(squares, 1e-100 * size**2))
     if precision is Precision.DOUBLE:
-        return float(8 * EPS * (size / values[0]) ** 2)
+        return float(squaring_error(values, size)[0])
     if squares.sum() > (1 - 1e-3) * size**2:  # the noise variance would be lost
         return np.inf
     errors = covariance.float32_error(scatter, turn.T @ axes, gain, values)
