@@ -175,3 +175,12 @@ def test_components_can_be_flipped(kind):
     before = model.transform(x)
     model.components_ *= -1
     np.testing.assert_allclose(model.transform(x), -before)
+
+
+def test_the_count_of_samples_can_be_recast_but_not_changed():
+    x = signal(40, 6)
+    stream = IncrementalPCA(2).partial_fit(x[:15])
+    stream.n_samples_seen_ = 15.0
+    with pytest.raises(ValueError, match="sample_weight"):
+        stream.n_samples_seen_ = 3
+    assert_exact(stream.partial_fit(x[15:]), x)

@@ -30,6 +30,15 @@ class Streaming(Decomposition):
         self._require_fitted()
         return self._stream.intake.n_samples
 
+    @n_samples_seen_.setter
+    def n_samples_seen_(self, count: float) -> None:
+        """Programs recast the count, which does no harm. Another count would not fit the sums."""
+        if count != self.n_samples_seen_:
+            raise ValueError(
+                "n_samples_seen_ counts the rows that were learnt, and cannot be changed. To make "
+                "new rows count for more, pass sample_weight to partial_fit."
+            )
+
     @property
     def n_features_in_(self) -> int:  # type: ignore[override]
         self._require_fitted()
