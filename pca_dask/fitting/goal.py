@@ -9,7 +9,7 @@ from pca_dask.solvers.selection import check_shape
 
 ROUNDING = 1e-12  # the tolerance that tol=0 stands for
 _SMALL_ENTRIES = 1_000_000
-_WORTH_FLOAT32, _WORTH_SQUARING = 2e9, 1e6  # in multiplications for the scatter matrix
+_WORTH_FLOAT32, _WORTH_SQUARING = 2e8, 1e6  # in multiplications for the scatter matrix
 _GUESSED_RANK = 20  # for a variance fraction, until a sample tells better
 
 

@@ -101,8 +101,7 @@ def column_norms(matrix: Array) -> Array:
     with np.errstate(all="ignore"):
         norms = np.sqrt(np.einsum("ij,ij->j", matrix, matrix))
         extreme = ~((norms > 1e-140) & (norms < 1e140))
-        if extreme.any():
-            columns = matrix[:, extreme]
+        if extreme.any() and (columns := matrix[:, extreme]).any():
             unit = np.abs(columns).max(axis=0, initial=np.finfo(float).tiny)
             columns /= unit
             norms[extreme] = unit * np.sqrt(np.einsum("ij,ij->j", columns, columns))

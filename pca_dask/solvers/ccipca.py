@@ -101,7 +101,7 @@ def _power_step(stack: Array, n_old: int, gain: Array) -> Array:
         directions = rows * gain
         lengths = column_norms(directions.T)
         directions *= gain / np.where(lengths > 0, lengths, 1)[:, None]
-        scores = inner(stack, directions)
+        scores = inner(directions, stack).T
         rows = multiply(linalg.qr(scores, mode="economic", check_finite=False)[0].T, stack)
         # Once is enough, unless the batch lies largely outside the old vectors.
         before, known = (lengths[:n_old] ** 2).sum(), (scores[:, :n_old] ** 2).sum()

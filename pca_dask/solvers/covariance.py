@@ -14,9 +14,9 @@ from pca_dask.kernels.finite import require_finite
 from pca_dask.kernels.lapack import add_product, add_scatter
 from pca_dask.kernels.scatter import ScatterSum
 from pca_dask.kernels.threads import blas_threads
-from pca_dask.kernels.tiles import Scratch, column_squares, rough_mean, shifted_tiles, spans
+from pca_dask.kernels.tiles import Scratch, column_squares, rough_mean, shifted_tiles
 from pca_dask.moments import Centre, Moments
-from pca_dask.solvers import spectrum
+from pca_dask.solvers import rounding, spectrum
 from pca_dask.solvers.base import (
     ENTRY_SECONDS,
     PRODUCT_FLOPS,
@@ -31,7 +31,6 @@ from pca_dask.solvers.base import (
     squaring_error,
 )
 
-FLOAT32_FLOOR = 1.2e-7  # rounding in the shift, which no check sees
 _BATCH = 32
 
 
@@ -50,6 +49,9 @@ class Scatter:
     def moments(self) -> Moments:
         norms = np.sqrt(np.maximum(self.matrix.diagonal(), 0))
         return Moments(self.centre.weight, self.centre.mean, norms)
+
+    def float32_error(self, axes: Array, gain: Array, kept: Array) -> Array:
+        return rounding.float32_error(self.matrix, self.slip, self.centre.weight, axes, gain, kept)
 
 
 class ScatterLane:
@@ -136,7 +138,7 @@ def decompose(scatter: Scatter, goal: Goal, precision: Precision) -> Solution:
     del vectors
     errors = squaring_error(kept)
     if precision is Precision.SINGLE:
-        errors += float32_error(scatter, components * gain, gain, kept) + FLOAT32_FLOOR
+        errors += scatter.float32_error(components * gain, gain, kept)
     if goal.settings.wants_mle and squaring_error(values)[-1] > np.sqrt(goal.tol):
         errors = np.maximum(errors, 1)  # the choice rests on the smallest variances too
     score_norms = kept
@@ -145,25 +147,6 @@ def decompose(scatter: Scatter, goal: Goal, precision: Precision) -> Solution:
         score_norms = np.sqrt(np.maximum(np.einsum("ij,ij->i", axes @ scatter.matrix, axes), 0))
     rest, rest_error = spectrum.rest_by_difference(goal, moments, kept, precision)
     return Solution(moments, kept, components, score_norms, rest, errors, rest_error)
-
-
-def float32_error(scatter: Scatter, axes: Array, gain: Array, kept: Array) -> Array:
-    """Give every entry the relative rounding measured on the diagonal, with the worst signs.
-
-    Repeated values and outliers make rounding add up instead of cancel, so it is measured, not
-    assumed.
-    """
-    diagonal = scatter.matrix.diagonal()
-    relative = np.abs(scatter.slip) / np.where(diagonal > 0, diagonal, np.inf)
-    typical = np.median(relative[diagonal > 0]) if (diagonal > 0).any() else 0
-    roots = np.sqrt(np.maximum(relative, typical))
-    weighted, spread = np.abs(axes) * roots, np.zeros(axes.shape)
-    for rows in spans(len(diagonal), 256):
-        add_product(spread, weighted[:, rows], np.abs(scatter.matrix[rows]))
-    variances = np.maximum(kept**2, 1e-100)
-    in_value = np.einsum("ij,ij->i", spread, weighted) / variances
-    residual = np.linalg.norm(spread * (roots * gain), axis=1) / variances
-    return np.maximum(in_value, np.minimum(residual, 1) ** 2)
 
 
 class Covariance:

@@ -43,7 +43,7 @@ from pca_dask.solvers.base import (
     rounding_error,
     squaring_error,
 )
-from pca_dask.solvers.covariance import FLOAT32_FLOOR
+from pca_dask.solvers.rounding import FLOAT32_FLOOR
 from pca_dask.solvers.tsqr import qr_seconds
 
 _TILE_ROWS = 512
@@ -220,7 +220,13 @@ def _blind_to_constants(left: Array, roots: Array) -> Array:
 
 
 def loadings_of(
-    run: Run, goal: Goal, precision: Precision, moments: Moments, roots: Array, left: Array, sum_type: Any = np.float64
+    run: Run,
+    goal: Goal,
+    precision: Precision,
+    moments: Moments,
+    roots: Array,
+    left: Array,
+    sum_type: Any = np.float64,
 ) -> Array:
     """The components times their singular values."""
     shift = np.zeros(len(moments.mean), precision.dtype)

@@ -31,9 +31,9 @@ from pca_dask.solvers.base import (
     Sweep,
     rounding_error,
 )
-from pca_dask.solvers.covariance import FLOAT32_FLOOR
 from pca_dask.solvers.krylov_basis import Basis, Estimates, orthonormalised
 from pca_dask.solvers.krylov_operator import ScatterOperator
+from pca_dask.solvers.rounding import FLOAT32_FLOOR
 
 _LEAST_BLOCKS = 4
 _RANDOM_ROWS = 8

@@ -9,6 +9,7 @@ from pca_dask.blocks import Array, Block, Pass, Summary, is_sparse
 from pca_dask.kernels.tiles import norm, spans
 from pca_dask.solvers import covariance, gram
 from pca_dask.solvers.base import Goal, Precision, Start
+from pca_dask.solvers.rounding import FLOAT32_FLOOR
 
 _NARROW = 1024  # columns, up to which a sample is decomposed by its scatter matrix
 
@@ -89,11 +90,10 @@ def _by_scatter(sample: Block, goal: Goal, precision: Precision, share: float) -
     solution = covariance.decompose(task.merge(a, b), goal, precision)
     agreement = np.mean(np.sign(a.slip) * np.sign(b.slip))
     bias = np.sqrt(agreement) if agreement > 3 / np.sqrt(len(a.slip)) else 0
-    floor = covariance.FLOAT32_FLOOR
     return SamplePCA(
         goal.layout.shape[0],
         solution.singular_values,
         norm(goal.norms(solution.moments)),
         Start(solution.moments, solution.components),
-        floor + (solution.errors - floor) * min(np.sqrt(share) + bias, 1),
+        FLOAT32_FLOOR + (solution.errors - FLOAT32_FLOOR) * min(np.sqrt(share) + bias, 1),
     )

@@ -13,8 +13,8 @@ from pca_dask.kernels.threads import blas_threads_for
 from pca_dask.kernels.tiles import norm
 from pca_dask.solvers import krylov
 from pca_dask.solvers.base import Goal, OutOfRangeError, Precision, Start, squaring_error
-from pca_dask.solvers.covariance import FLOAT32_FLOOR
 from pca_dask.solvers.krylov_operator import ScatterOperator
+from pca_dask.solvers.rounding import FLOAT32_FLOOR
 from pca_dask.solvers.sample import SamplePCA, decompose, draw
 
 _POLISHING_STEPS = 3

@@ -124,10 +124,7 @@ class Tally:
         )
         errors = solution.errors + squaring_error(values, size)
         if self.scatter.slip.any():
-            errors += covariance.float32_error(
-                self.scatter, solution.components * gain, gain, values
-            )
-            errors += covariance.FLOAT32_FLOOR
+            errors += self.scatter.float32_error(solution.components * gain, gain, values)
         return replace(solution, errors=errors)
 
     def _by_squaring(self, goal: Goal) -> Solution | None:
@@ -163,8 +160,7 @@ def _error(scatter: Scatter, axes: Array, goal: Goal, precision: Precision) -> f
         return float(squaring_error(values, size)[0])
     if squares.sum() > (1 - 1e-3) * size**2:  # the noise variance would be lost
         return np.inf
-    errors = covariance.float32_error(scatter, turn.T @ axes, gain, values)
-    return float(errors.max() + covariance.FLOAT32_FLOOR)
+    return float(scatter.float32_error(turn.T @ axes, gain, values).max())
 
 
 def _merged(task: Any, parts: list[Any]) -> Any:

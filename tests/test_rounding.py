@@ -1,0 +1,45 @@
+"""The float32 error estimate, on data whose rounding cancels and on data whose rounding adds up."""
+
+import numpy as np
+import pytest
+from oracle import assert_exact, centred
+
+from pca_dask import PCA
+from pca_dask.blocks import Block
+from pca_dask.solvers.base import Precision
+from pca_dask.solvers.covariance import ScatterPass
+
+K = 10
+KINDS = {
+    "continuous": lambda z, rng: z + 5,
+    "two values": lambda z, rng: (z > 1) * rng.random(),
+    "scaled bytes": lambda z, rng: np.clip(np.rint(40 * z + 60), 0, 255) / 255,
+    "duplicate columns": lambda z, rng: z[:, rng.integers(K + 5, size=z.shape[1])],
+    "duplicate rows": lambda z, rng: z[rng.integers(K + 20, size=len(z))],
+    "outliers": lambda z, rng: z * np.where(rng.random((len(z), 1)) < 5e-4, 100, 1),
+    "smooth": lambda z, rng: np.cumsum(z, axis=1),
+}
+
+
+def falling(n, d, decay, rng):
+    scores = rng.standard_normal((n, 60)) * np.arange(1, 61) ** -decay
+    return scores @ rng.standard_normal((60, d)) + 0.3 * rng.standard_normal((n, d))
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_estimate_covers_the_error(kind, seed):
+    rng = np.random.default_rng(seed)
+    x = KINDS[kind](falling(8000, 150, 0.3 + 0.4 * seed, rng), rng).astype(np.float32)
+    scatter = ScatterPass(150, Precision.SINGLE).summarize([Block(x)])
+    values, vectors = np.linalg.eigh(scatter.matrix)
+    values, axes = values[::-1][:K], vectors.T[::-1][:K]
+    truth = np.linalg.svd(centred(x), compute_uv=False)[:K] ** 2
+    assert (abs(values / truth - 1) < scatter.float32_error(axes, np.ones(150), values**0.5)).all()
+
+
+def test_rounding_that_cancels_costs_no_second_read():
+    x = falling(12_000, 1100, 0.55, np.random.default_rng(0)).astype(np.float32)
+    pca = PCA(20, svd_solver="covariance_eigh").fit(x)
+    assert pca.n_passes_ == 1 and pca.error_estimate_.max() > 1e-7  # which says float32
+    assert_exact(pca, x)
