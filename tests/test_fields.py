@@ -178,3 +178,23 @@ def test_a_gap_is_named_by_its_place_in_the_field():
         PCA().fit(values)
     with pytest.raises(ValueError, match=r"row 4 .*, lat 12\.5, lon index 2"):
         PCA().fit(xr.DataArray(values, {"lat": [10, 12.5]}, ("time", "lat", "lon")))
+
+
+def test_netcdf_integers_that_were_never_written_are_gaps(tmp_path):
+    with netCDF4.Dataset(tmp_path / "x.nc", "w") as file:
+        file.createDimension("time", 5)
+        file.createDimension("x", 2)
+        file.createVariable("v", "i2", ("time", "x"))[:3] = [[1, 2], [5, 3], [0, 9]]
+    with pytest.raises(ValueError, match="NaN or a masked entry at row 3"):
+        PCA().fit(tmp_path / "x.nc")
+
+
+@pytest.mark.parametrize("unlimited", [[], ["time"]])
+def test_a_classic_netcdf_file_that_lost_its_last_value(unlimited, tmp_path):
+    path, x = tmp_path / "x.nc", np.random.default_rng(0).random((9, 3))
+    field = xr.DataArray(x, {"x": [1, 2, 3]}, ("time", "x"), "v", {"units": "µm", "at": [1.5, 2]})
+    field.to_netcdf(path, format="NETCDF3_CLASSIC", unlimited_dims=unlimited)
+    assert_exact(PCA().fit(path), x)
+    path.write_bytes(path.read_bytes()[:-8])
+    with pytest.raises(OSError, match="ends too soon"):
+        PCA().fit(path)

@@ -429,3 +429,21 @@ def test_a_bad_cell_in_one_of_many_files_names_the_file(csv):
     csv(with_line(9, "5.0,oops,1.0,0.2,setosa\n"), "part-2.csv")
     with pytest.raises(ValueError, match=r"'oops' in row 9 of the data in .*part-2\.csv"):
         PCA().fit("part-*.csv")
+
+
+def test_parts_may_be_empty_and_one_named_twice_is_noted(csv):
+    for part, rows in enumerate((IRIS[:70], IRIS[:0], IRIS[70:])):
+        csv(text(rows), f"part-{part}.csv")
+    np.testing.assert_array_equal(values("part-*.csv"), X)
+    with pytest.warns(InputWarning, match=r"part-2\.csv is named 2 times"):
+        values(["part-*.csv", "./part-2.csv"])
+    with pytest.raises(OSError, match=r"pass '\*\.csv'"):
+        values(".")
+
+
+def test_tensors_and_numbers_that_begin_late_are_features():
+    tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(X.reshape(150, 2, 2))
+    parquet.write_table(pa.table({"e": tensors}), "x.parquet")
+    np.testing.assert_array_equal(values("x.parquet"), X)
+    late = pd.DataFrame({"a": 0.5, "b": pd.Series([None] * 1100 + [1.5], dtype=object)})
+    assert values(late)[-1].tolist() == [0.5, 1.5]

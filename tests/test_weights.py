@@ -5,6 +5,7 @@ import tracemalloc
 
 import dask.array as da
 import dask.dataframe as dd
+import distributed
 import h5py
 import numpy as np
 import pandas as pd
@@ -125,6 +126,16 @@ def test_lazy_weights_are_never_held_whole(form, store):
     np.testing.assert_allclose(pca.mean_, np.average(rows, axis=0, weights=pattern))
 
 
+def test_weights_on_worker_processes(store, tmp_path, small_bands):
+    x, weights = signal(100, 6), repeats(100)
+    np.save(tmp_path / "w.npy", weights)
+    with distributed.Client(n_workers=1, host="127.0.0.1", dashboard_address=None):
+        for form in (weights, store(weights), tmp_path / "w.npy", da.from_array(weights, 17)):
+            assert_exact(PCA(3).fit(store(x), sample_weight=form), np.repeat(x, weights, axis=0))
+        with pytest.raises(ValueError, match="on each worker.*to_zarr"):
+            PCA(memory_limit="1GB").fit(da.ones((10**8, 2)), sample_weight=da.ones(10**8))
+
+
 def test_a_stream_takes_stored_weights_and_skips_a_batch_of_none(store):
     x, weights = signal(60, 5), repeats(60)
     stream = IncrementalPCA(2).partial_fit(x[30:], sample_weight=store(weights[30:] + 1))
@@ -175,6 +186,7 @@ def test_the_command_line_guards_its_weights(cli):
         (np.arange(10) - 1.0, r"sample_weight\[0\] is -1"),
         (np.ma.masked_equal(np.arange(10), 4), r"sample_weight\[4\] is nan"),
         (np.zeros(10), "all zero"),
+        (np.full(10, 1e308), "overflows"),
         (np.ones(10) * 1j, "real numbers"),
         (np.eye(10)[0] / 2, "1 sample"),
     ],

@@ -104,6 +104,8 @@ def open_sample_weights(weights: Any, n_rows: int, executor: Executor, limit: An
         totals = totals.add(values)
     if not totals.n_rows:
         raise NoWeightError("sample_weight is all zero. At least one weight must be positive.")
+    if math.isinf(totals.weight * totals.unit):
+        raise DataError("The sum of sample_weight overflows float64. Scale the weights down.")
     return SampleWeights(source, totals, held)
 
 

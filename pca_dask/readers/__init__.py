@@ -58,7 +58,7 @@ def _open_labelled(data: Any, options: ReadOptions) -> Source | None:
         from pca_dask.readers.annotated import open_anndata
 
         return open_anndata(data, options, open_source)
-    if hasattr(data, "columns") and hasattr(data, "npartitions"):
+    if hasattr(data, "iloc") and hasattr(data, "npartitions"):
         from pca_dask.readers.dask_frames import open_dask_frame
 
         return open_dask_frame(data, options)

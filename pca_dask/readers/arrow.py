@@ -27,6 +27,11 @@ def _is_number(kind: Any) -> bool:
     return any(test(kind) for test in tests)
 
 
+def _stored(kind: Any) -> Any:
+    """A tensor is stored as a list."""
+    return kind.storage_type if isinstance(kind, pa.FixedShapeTensorType) else kind
+
+
 def _is_vector(kind: Any) -> bool:
     lists = pa.ListType | pa.LargeListType | pa.FixedSizeListType
     return isinstance(kind, lists) and _is_number(kind.value_type)
@@ -40,9 +45,9 @@ def choose_from(schema: Any, sample: Any, options: ReadOptions) -> tuple[Choice,
     def described(position: int, field: Any) -> Column:
         if field.name in index:
             return Column(field.name, Kind.INDEX)
-        if _is_vector(field.type):
+        if _is_vector(kind := _stored(field.type)):
             width = next((len(cell) for cell in sample(position) if cell is not None), 0)
-            return Column(field.name, Kind.NUMBER, getattr(field.type, "list_size", width))
+            return Column(field.name, Kind.NUMBER, getattr(kind, "list_size", width))
         if _is_number(field.type) or pa.types.is_null(field.type):
             return Column(field.name, Kind.NUMBER)
         return Column(field.name, Kind.TEXT if "string" in str(field.type)[:12] else Kind.OTHER)
@@ -68,7 +73,7 @@ def as_matrix(batch: Any, dtype: np.dtype[Any], width: int) -> Array:
 
 def _numbers(name: str, column: Any, wanted: Any) -> Array:
     """One row for each feature that the column holds."""
-    cells = column
+    cells = column = column.storage if isinstance(column, pa.ExtensionArray) else column
     if _is_vector(column.type):
         lengths = column.value_lengths().unique().to_pylist()
         if len(lengths) > 1 or None in lengths:

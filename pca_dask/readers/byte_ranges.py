@@ -1,7 +1,9 @@
-"""Read any range of a file's bytes, also where they are deflated, as in .npz and .gz files."""
+"""Read any range of a file's bytes, also where they are deflated, as in .npz and .gz files.
 
-import mmap
-import os
+`gzip` and `zipfile` seek by inflating from the top, which makes reading in parts quadratic.
+"""
+
+import weakref
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -97,14 +99,6 @@ class Bytes:
     def read(self, offset: int, count: int) -> bytearray:
         return read_range(self.reader(), offset, count)
 
-    def mapped(self, offset: int, count: int) -> memoryview:
-        """Pages that stop counting as resident once the result is dropped."""
-        edge, inset = divmod(self.start + offset, mmap.ALLOCATIONGRANULARITY)
-        with Path(self.file.checked()).open("rb") as stream:
-            where = edge * mmap.ALLOCATIONGRANULARITY
-            pages = mmap.mmap(stream.fileno(), inset + count, access=mmap.ACCESS_READ, offset=where)
-        return memoryview(pages)[inset:]
-
 
 def read_range(read: ReadInto, offset: int, count: int) -> bytearray:
     """Fewer bytes than asked for only at the end."""
@@ -117,19 +111,12 @@ def read_range(read: ReadInto, offset: int, count: int) -> bytearray:
 
 class _Plain:
     def __init__(self, content: Bytes) -> None:
-        self._start = content.start
-        self._stream = Path(content.file.path).open("rb", buffering=0)  # noqa: SIM115
-
-    def __del__(self) -> None:
-        if hasattr(self, "_stream"):
-            self._stream.close()
+        self._start, self._stream = content.start, Path(content.file.path).open("rb")  # noqa: SIM115
+        weakref.finalize(self, self._stream.close)
 
     def __call__(self, offset: int, out: memoryview) -> int:
-        self._stream.seek(self._start + offset, os.SEEK_SET)
-        done = 0
-        while done < len(out) and (count := self._stream.readinto(out[done:])):
-            done += count
-        return done
+        self._stream.seek(self._start + offset)
+        return self._stream.readinto(out)
 
 
 @dataclass

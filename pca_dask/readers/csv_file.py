@@ -59,8 +59,8 @@ class CsvSource(Source):
     def _ends_in_totals(self) -> bool:
         """Or in means. Total may also be a name, and a spreadsheet adds unrounded numbers."""
         (n, d), index, read = self.layout.shape, self._index, self.reader()
-        text, _ = index.reader()((n - 1) // index.step)
-        if n < 3 or not _TOTAL.search(text[-(1 << 20) :].rstrip().splitlines()[-1]):
+        text = index.reader()((n - 1) // index.step)[0] if n > 2 else b""
+        if not text or not _TOTAL.search(text.rstrip().splitlines()[-1]):
             return False
         sums = sum(np.nansum(read(rows, slice(0, d)), 0) for rows in spans(n - 1, index.step))
         last = np.nan_to_num(read(slice(n - 1, n), slice(0, d))[0])

@@ -84,14 +84,15 @@ def _head(opening: _Opening, options: ReadOptions, where: str) -> Head:
     rows = [row if any(row[width:]) else row[:width] for row in rows]
     top = find_top(rows, width, options, where)
     starts = list(lines)[top.n_titles + top.has_header :]
-    if not starts:
+    if not starts and not options.like:  # one part of many may well be empty
         hint = " Check it for a quote that is never closed." * ("\n" in "".join(lines.values()))
         raise DataError(f"{where} has no rows of numbers.{hint}")
-    body = [row for row in rows[-len(starts) :] if len(row) == width]
+    body = [row for row in rows[len(rows) - len(starts) :] if len(row) == width]
     columns = list(zip(*body, strict=True)) or [()] * width
     names = _names(rows[top.n_titles] if top.has_header else None, columns, where)
-    row_bytes = sum(len(lines[start]) + 1 for start in starts) / len(starts)
-    return Head(separator, top.has_header, names, columns, starts[0], row_bytes, top.notes(where))
+    row_bytes = sum(len(lines[start]) + 1 for start in starts) / max(len(starts), 1)
+    first = starts[0] if starts else max(lines) + len(lines[max(lines)].encode())
+    return Head(separator, top.has_header, names, columns, first, row_bytes, top.notes(where))
 
 
 def _cells(line: str, separator: str) -> Row:

@@ -84,7 +84,13 @@ def choose_from(frame: Any, options: ReadOptions) -> Choice:
 
     @cache
     def head() -> Any:
-        return frame.partitions[0].compute()[:SAMPLE_ROWS] if is_lazy else frame.head(SAMPLE_ROWS)
+        return frame.partitions[0].compute() if is_lazy else frame
+
+    @cache
+    def first_cells(position: int) -> Any:
+        column = head().iloc[:, position]
+        cells = column.head(SAMPLE_ROWS).dropna()
+        return cells if len(cells) else column.dropna().head(SAMPLE_ROWS)
 
     def kind(position: int) -> Kind:
         dtype = dtypes[position]
@@ -93,8 +99,8 @@ def choose_from(frame: Any, options: ReadOptions) -> Choice:
         if pd.api.types.is_numeric_dtype(dtype):
             return Kind.NUMBER
         if pd.api.types.is_object_dtype(dtype):
-            cells = head().iloc[:, position]
-            if any(isinstance(cell, list | np.ndarray) for cell in cells[:10]):
+            cells = first_cells(position)
+            if any(isinstance(cell, list | np.ndarray) for cell in cells.head(10)):
                 raise not_a_number(str(cells.name), "a list in each cell")
             return Kind.NUMBER if pd.api.types.infer_dtype(cells) in _NUMBER_OBJECTS else Kind.TEXT
         return Kind.TEXT if pd.api.types.is_string_dtype(dtype) else Kind.OTHER
@@ -102,7 +108,7 @@ def choose_from(frame: Any, options: ReadOptions) -> Choice:
     def sample(position: int) -> list[Any] | None:
         if is_lazy and pd.api.types.is_float_dtype(dtypes[position]):  # not worth a computation
             return None
-        return list(head().iloc[:, position].dropna())
+        return list(first_cells(position))
 
     columns = [Column(str(name), kind(i)) for i, name in enumerate(frame.columns)]
     named = all(isinstance(name, str) for name in frame.columns)

@@ -12,13 +12,13 @@ import numpy as np
 from pca_dask.blocks import Array
 from pca_dask.errors import StorageError
 from pca_dask.readers.annotated import annotate, full_key, is_annotated
-from pca_dask.readers.byte_ranges import Bytes, File
+from pca_dask.readers.byte_ranges import File
 from pca_dask.readers.extras import require
 from pca_dask.readers.fields import as_field
 from pca_dask.readers.members import choose_member, compressed_form, sparse_encoding
 from pca_dask.readers.options import ReadOptions
 from pca_dask.readers.packing import packing_of
-from pca_dask.readers.raw_array import RawArray, RawSource
+from pca_dask.readers.raw_array import unchunked
 from pca_dask.readers.source import BandBuffer, GridSource, Region, Source, check_matrix
 from pca_dask.readers.sparse import CompressedSource
 
@@ -84,7 +84,7 @@ def region_reader(node: Node) -> Callable[[Region], Array]:
 class DatasetSource(GridSource):
     def __init__(self, node: Node, dataset: Any) -> None:
         self._node = node
-        chunks = dataset.chunks or (1, *dataset.shape[1:])
+        chunks = dataset.chunks or unchunked(dataset.shape, dataset.dtype)
         super().__init__(
             dataset.shape,
             dataset.dtype,
@@ -178,26 +178,13 @@ def _matrix(node: Node, options: ReadOptions) -> Source:
     if hasattr(found, "shape"):
         check_matrix(found.shape or (), found.dtype)
         _check_virtual(node, found)
-        grid = _plain(node, found) or DatasetSource(node, found)
+        grid = DatasetSource(node, found)
         grid.notes = _unwritten(node, found, fill_absent=options.fill_absent)
         source = as_field(grid, packing_of(found.dtype, found.attrs))
     else:
         source = SparseGroupSource(node, found)
     source.paths = (node.file.path,) if node.file else ()
     return source
-
-
-def _plain(node: Node, dataset: Any) -> GridSource | None:
-    """Contiguous numbers are read past h5py, whose lock admits one thread at a time."""
-    import h5py
-
-    offset = dataset.id.get_offset()
-    if node.live or node.file is None or offset is None or not dataset.id.get_storage_size():
-        return None
-    is_standard = dataset.id.get_type() == h5py.h5t.py_create(dataset.dtype)
-    if not is_standard or dataset.file.filename != node.file.path:  # a link to another file
-        return None
-    return RawSource(RawArray(Bytes(node.file), offset, dataset.shape, dataset.dtype))
 
 
 def _check_virtual(node: Node, dataset: Any) -> None:

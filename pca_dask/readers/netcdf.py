@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 import psutil
 
 from pca_dask.blocks import Array
@@ -21,8 +22,6 @@ from pca_dask.readers.xarrays import (
     dims_of,
 )
 
-_UNWRITTEN = 9.969209968386869e36  # what NetCDF fills floats with, unless told otherwise
-_LEAST_HEADER_BYTES = 32
 _READING = threading.Lock()  # the library serves one thread, and no file may close under it
 _KEPT_OPEN: dict[File, Any] = {}
 
@@ -66,9 +65,10 @@ def open_netcdf(file: File, options: ReadOptions) -> Source:
         finally:  # reading reopens it, so a source that is only planned holds no lock
             _close(file, manager)
     grid, dims = NetcdfSource(file, options.key or name, variable, manager), dims_of(variable)
-    unwritten = {"_FillValue": _UNWRITTEN} if variable.dtype.kind == "f" else {}
     order = axis_order(dims, options)
-    source = as_field(grid, packing_of(variable.dtype, unwritten | variable.attrs), order)
+    source = as_field(
+        grid, packing_of(variable.dtype, _unwritten(variable) | variable.attrs), order
+    )
     return described(source, tuple(dims[axis] for axis in order), coords)
 
 
@@ -111,8 +111,33 @@ def _groups(file: File, manager: Any, path: str = "") -> Iterator[tuple[str, Any
         yield from _groups(file, manager, f"{path}/{name}")
 
 
+def _unwritten(variable: Any) -> dict[str, Any]:
+    """What the library fills with by default, unless that is a likely count or pixel."""
+    import netCDF4
+
+    code = variable.dtype.str[1:]
+    is_gap = code in ("f4", "f8", "i2", "i4", "i8") and "_Unsigned" not in variable.attrs
+    return {"_FillValue": netCDF4.default_fillvals[code]} if is_gap else {}
+
+
 def _check_length(file: File, dataset: Any) -> None:
     """The library reads what a classic file has lost as zeros."""
-    sizes = (variable.nbytes + _LEAST_HEADER_BYTES for variable in dataset.variables.values())
-    if Bytes(file).read(0, 3) == b"CDF" and sum(sizes) > file.size:
+    if Bytes(file).read(0, 3) == b"CDF" and _least_bytes(dataset) > file.size:
         raise file.damaged("it ends too soon")
+
+
+def _least_bytes(dataset: Any) -> int:
+    """Of the header, as the classic format lays it out, and of the values."""
+
+    def padded(value: Any) -> int:
+        size = len(value) if isinstance(value, str | bytes) else np.asarray(value).nbytes
+        return -(-size // 4) * 4
+
+    def attributes(found: Any) -> int:
+        return sum(12 + padded(name) + padded(value) for name, value in found.attrs.items())
+
+    variables = dataset.variables.items()
+    header = 32 + attributes(dataset) + sum(8 + padded(dim) for dim in dataset.dims)
+    return header + sum(
+        28 + padded(n) + 4 * v.ndim + attributes(v) + v.nbytes for n, v in variables
+    )

@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
@@ -31,7 +32,8 @@ _BY_FIRST_BYTES = {
     b"PAR1": _PARQUET,
     **dict.fromkeys((b"CDF\x01", b"CDF\x02", b"CDF\x05"), _NETCDF),
 }
-_TO_SAVE_AS_CSV = (".xlsx", ".xlsm", ".xls", ".ods", ".json", ".jsonl", ".mtx")
+_TO_SAVE_AS_CSV = (".xlsx", ".xlsm", ".xls", ".ods", ".json", ".jsonl", ".mtx", ".feather", ".pkl")
+_TO_UNPACK = (".bz2", ".xz", ".zst", ".7z")
 _ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
 
 
@@ -46,6 +48,8 @@ def open_paths(locations: Sequence[Any], options: ReadOptions) -> Source:
     source = StackedSource([first, *(_open_one(name, alike) for name in names[1:])])
     ends = " to ".join(without_secrets(str(name)) for name in (names[0], names[-1]))
     source.remarks += (f"Stacked {len(names):,} files, from {ends}.",)
+    ((name, count),) = Counter(source.paths).most_common(1)
+    source.notes += (f"{name} is named {count} times, and its rows count as often.",) * (count > 1)
     # An output inside a folder of parts would be read as one of them the next time.
     source.paths += tuple(os.fspath(path) for path in locations if Path(path).is_dir())
     return source
@@ -61,7 +65,7 @@ def _expanded(location: str) -> list[str]:
         return [location]
     path = local_path(location)
     if path.is_dir():
-        return _in_order(_parquet_parts(path)) or [location]
+        return _in_order(_parquet_parts(path)) or _no_parts(location)
     if path.exists():
         return [location]
     if not re.search(r"[*?[]", location):
@@ -84,6 +88,15 @@ def _parquet_parts(folder: Path) -> list[Path]:
         and path.is_file()
         and not any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
     ]
+
+
+def _no_parts(location: str) -> list[str]:
+    """Any other folder is left for the Zarr reader to refuse."""
+    for path in local_path(location).iterdir():
+        if path.suffix.lower() in _BY_SUFFIX:
+            pattern = str(Path(location, f"*{path.suffix}"))
+            raise StorageError(f"{location} is a folder. To stack its files, pass {pattern!r}.")
+    return [location]
 
 
 def _in_order(paths: list[Path]) -> list[str]:
@@ -119,6 +132,8 @@ def _format(file: File, suffix: str) -> str:
         raise DataError(f"{file.path} is empty.")
     if suffix in _TO_SAVE_AS_CSV:
         raise DataError(f"{suffix} files are not read. Save {file.path} as CSV or Parquet.")
+    if suffix in _TO_UNPACK:
+        raise DataError(f"{suffix} files are not read. Unpack {file.path}, or use gzip for text.")
     start = Bytes(file).read(0, 8)
     by_content = (form for magic, form in _BY_FIRST_BYTES.items() if start.startswith(magic))
     return _BY_SUFFIX.get(suffix) or next(by_content, _CSV)

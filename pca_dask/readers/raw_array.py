@@ -1,4 +1,4 @@
-"""An array that lies in a file as plain numbers: .npy, a member of .npz, or contiguous HDF5."""
+"""An array that lies in a file as plain numbers: .npy, or a member of .npz."""
 
 import math
 from collections.abc import Callable
@@ -33,10 +33,11 @@ class RawArray:
     def end(self) -> int:
         return self.offset + self.shape[0] * self.row_bytes
 
-    @property
-    def is_mappable(self) -> bool:
-        aligned = (self.content.start + self.offset) % self.dtype.itemsize == 0
-        return aligned and not self.content.packing
+
+def unchunked(shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[int, ...]:
+    """The least part of a contiguous array that is worth a read of its own."""
+    least = math.ceil(_WORTH_A_SEEK / max(math.prod(shape[2:]) * dtype.itemsize, 1))
+    return 1, min(shape[1], least), *shape[2:]
 
 
 class RawReader:
@@ -52,9 +53,6 @@ class RawReader:
         start = array.offset + rows.start * array.row_bytes
         if not math.prod(shape):
             return np.empty(shape, array.dtype)
-        if array.is_mappable and shape[1:] == array.shape[1:]:
-            pages = array.content.mapped(start, shape[0] * array.row_bytes)
-            return np.frombuffer(pages, array.dtype).reshape(shape)
         return self._gather(region, self._out.shaped(*shape), start)
 
     def _fill(self, out: Array, offset: int) -> Array:
@@ -66,7 +64,7 @@ class RawReader:
         return out
 
     def _gather(self, region: Region, out: Array, start: int) -> Array:
-        """Fill `out` from the last axes. Mapping would make the pages between resident too."""
+        """Fill `out` from the last axes. Mapping is no faster, and holds the pages between."""
         row_shape = self._array.shape[len(self._array.shape) - out.ndim + 1 :]
         if out.shape[1:] == row_shape:
             return self._fill(out, start)
@@ -86,17 +84,15 @@ class RawSource(GridSource):
     def __init__(self, array: RawArray, *, fortran: bool = False) -> None:
         self._array, self._fortran, content = array, fortran, array.content
         self.paths = (content.file.path,)
-        chunks = [1, *array.shape[1:]]
-        if not content.packing and array.row_bytes >= _WORTH_A_SEEK:
-            chunks[1] = min(chunks[1], -(-_WORTH_A_SEEK * chunks[1] // array.row_bytes))
+        chunks = (1, *array.shape[1:]) if content.packing else unchunked(array.shape, array.dtype)
         order = slice(None, None, -1 if fortran else 1)
         super().__init__(
             array.shape[order],
             array.dtype,
-            tuple(chunks[order]),
+            chunks[order],
             block_copies=2 if fortran and len(chunks) > 2 else 1,
             fixed_bytes=_RUN_BYTES + INFLATING_BYTES * bool(content.packing),
-            read_rate=2e8 if content.packing else 8e9 if array.is_mappable else 3e9,
+            read_rate=2e8 if content.packing else 6e9,
         )
 
     def region_reader(self) -> Callable[[Region], Array]:

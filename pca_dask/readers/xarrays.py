@@ -112,6 +112,7 @@ def described(source: Source, dims: tuple[str, ...], coords: Any) -> Source:
         dims=dims[1:],
         coordinates=over_features,
     )
+    source.remarks += (f"Samples run along {dims[0]!r}; --sample-dim names another dimension.",)
     if labels := {str(n): c.values for n, c in coords.items() if dims_of(c) == dims[:1]}:
         source.row_labels = labels
     return source
