@@ -239,6 +239,7 @@ def test_files_stack_in_the_order_of_their_numbers(name, tmp_path, small_bands):
         assert_exact(PCA(3).fit(data), X)
 
 
+@pytest.mark.filterwarnings("ignore::pca_dask.InputWarning")
 def test_every_format_on_worker_processes(tmp_path):
     with distributed.Client(n_workers=1, host="127.0.0.1", dashboard_address=None):
         for name, write in WRITERS.items():

@@ -132,7 +132,7 @@ def test_weights_on_worker_processes(store, tmp_path, small_bands):
     with distributed.Client(n_workers=1, host="127.0.0.1", dashboard_address=None):
         for form in (weights, store(weights), tmp_path / "w.npy", da.from_array(weights, 17)):
             assert_exact(PCA(3).fit(store(x), sample_weight=form), np.repeat(x, weights, axis=0))
-        with pytest.raises(ValueError, match="on each worker.*to_zarr"):
+        with pytest.raises(ValueError, match=r"on each worker.*to_zarr"):
             PCA(memory_limit="1GB").fit(da.ones((10**8, 2)), sample_weight=da.ones(10**8))
 
 
