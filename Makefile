@@ -17,7 +17,7 @@ lint: $(VENV)/.has-test $(VENV)/.has-lint
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.has-bench
-	$(BIN)/python benchmarks/compare.py build/benchmarks
+	$(BIN)/python benchmarks/grid.py build/benchmarks
 
 clean:
 	rm -rf $(VENV) build dist demo

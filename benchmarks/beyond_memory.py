@@ -7,12 +7,11 @@ Both stores are dropped from the page cache first, and deleted afterwards (Linux
 
 import os
 import shutil
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import zarr
+from measure import measured_python
 from workloads import Workload, write_store
 
 CHUNK_ROWS, COLUMNS, DISTINCT_CHUNKS = 25_000, 512, 20
@@ -36,16 +35,8 @@ def drop_from_cache(path: Path) -> None:
 def run_cold(store: Path, *arguments) -> tuple[float, float]:
     """Seconds and the whole process's peak MB, imports included."""
     drop_from_cache(store)
-    # A child inherits its parent's peak, so a small process stands in between.
-    measure = (
-        "import resource, subprocess, sys;"
-        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    command = [sys.executable, "-m", "pca_dask", *map(str, arguments), "--memory-limit", "1GB"]
-    start = time.perf_counter()
-    peak = subprocess.check_output([sys.executable, "-c", measure, *command])
-    return time.perf_counter() - start, int(peak) * 1024 / 1e6
+    _, seconds, peak = measured_python("-m", "pca_dask", *arguments, "--memory-limit", "1GB")
+    return seconds, peak / 1e6
 
 
 def main(folder: str, gigabytes: str = "30") -> None:

@@ -3,13 +3,15 @@
 python benchmarks/budgets.py FOLDER [SHAPE ...]
 """
 
-import json
-import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
-from workloads import K, Workload, prepare
+from answers import true_variances, worst_error
+from contenders import import_all_of_ours
+from measure import apart, measured
+from workloads import K, Workload, written
+
+from pca_dask import PCA, BudgetError
 
 SHAPES = {
     "narrow": Workload(600_000, 200, 30_000, dtype="float64"),
@@ -24,49 +26,50 @@ LIMITS = ["256MB", "512MB", "2GB"]
 SOLVERS = ["auto", "covariance_eigh", "gram", "randomized"]
 
 
-def run_here(path: str, limit: str, solver: str) -> None:
-    from contenders import import_all_of_ours
-    from measure import measured
-
-    pca = import_all_of_ours().PCA(K, svd_solver=solver, memory_limit=limit)
+def fit(pca: PCA, path: Path) -> tuple:
     _, seconds, peak = measured(lambda: pca.fit(path))
-    print(json.dumps([seconds, peak, pca.solver_, pca.explained_variance_.tolist()]))
+    return seconds, peak, pca.solver_, pca.explained_variance_
+
+
+def plan_if_it_fits(pca: PCA, path: Path):
+    try:
+        return pca.plan(path)
+    except BudgetError:
+        return None
 
 
 def try_solvers(path: Path, limit: str) -> dict:
     """Each solver's plan and run, but for those that do not fit or are priced far too high."""
-    from pca_dask import PCA, BudgetError
-
     runs = {}
     for solver in SOLVERS:
-        try:
-            plan = PCA(K, svd_solver=solver, memory_limit=limit).plan(path)
-        except BudgetError:
+        pca = PCA(K, svd_solver=solver, memory_limit=limit)
+        if not (plan := apart(plan_if_it_fits, pca, path)):
             continue
         if runs and (
             solver == runs["auto"][0].solver == runs["auto"][3]
             or plan.seconds > 4 * runs["auto"][1]
         ):
             continue
-        command = [sys.executable, __file__, "--one", str(path), limit, solver]
-        runs[solver] = plan, *json.loads(subprocess.check_output(command))
+        runs[solver] = plan, *apart(fit, pca, path)
     return runs
 
 
 def main(folder: str, *names: str) -> None:
+    import_all_of_ours()
     print(
         "| shape | limit | auto ran | seconds | over the fastest | peak MB | planned MB | error |"
     )
     print("|---|--:|---|--:|--:|--:|--:|--:|")
     for name in names or SHAPES:
-        path, truth = prepare(name, SHAPES[name], Path(folder))
+        path = apart(written, name, SHAPES[name], Path(folder))
+        truth = apart(true_variances, path)
         for limit in LIMITS:
             if not (runs := try_solvers(path, limit)):
                 print(f"| {name} | {limit} | refused | | | | | |")
                 continue
             plan, seconds, peak, solver, variances = runs["auto"]
             fastest = min(run[1] for run in runs.values())
-            error = np.abs(np.divide(variances, truth) - 1).max()
+            error = worst_error(variances, truth)
             print(
                 f"| {name} | {limit} | {solver} | {seconds:.2f} | {seconds / fastest:.2f} "
                 f"| {peak / 1e6:.0f} | {plan.peak_bytes / 1e6:.0f} | {error:.0e} |",
@@ -81,4 +84,4 @@ def main(folder: str, *names: str) -> None:
 
 
 if __name__ == "__main__":
-    run_here(*sys.argv[2:]) if sys.argv[1] == "--one" else main(*sys.argv[1:])
+    main(*sys.argv[1:])

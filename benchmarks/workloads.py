@@ -1,15 +1,21 @@
-"""The matrices that the benchmarks run on, written once, each with its float64 answer."""
+"""The matrices that the benchmarks run on, each written once."""
 
-import shutil
+import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import anndata
 import numpy as np
-import scipy.linalg
 import zarr
+from files import FILES
 from scipy import sparse
+from zarr.codecs import BloscCodec, GzipCodec
 
 K = 20
+CLASSES = 10
+PLANTED = np.arange(CLASSES - 1) * 21 + 7
+CODECS = {"default": "auto", "lz4": BloscCodec(cname="lz4"), "gzip": GzipCodec(), "none": None}
 
 
 @dataclass(frozen=True)
@@ -20,6 +26,16 @@ class Workload:
     density: float | None = None
     decay: float = 0.7
     dtype: str = "float32"
+    values: Callable | None = None  # yields chunks of rows, in place of the usual ones
+    chunk_columns: int | None = None
+    shard_rows: int | None = None
+    codec: str = "default"
+    zarr_format: int = 3
+
+    @property
+    def nbytes(self) -> float:
+        entry = 8 * self.density if self.density else np.dtype(self.dtype).itemsize
+        return self.rows * self.columns * entry
 
 
 WORKLOADS = {
@@ -57,42 +73,77 @@ def sparse_chunks(workload: Workload, seed: int = 0):
         yield sparse.csr_matrix(np.log1p(counts, dtype=np.float32))
 
 
-def write_store(workload: Workload, path: Path) -> None:
-    shape = workload.rows, workload.columns
-    if workload.density:
-        import anndata
+def gappy_chunks(workload: Workload):
+    """One entry in a hundred is NaN."""
+    rng = np.random.default_rng(1)
+    for chunk in dense_chunks(workload):
+        yield np.where(rng.random(chunk.shape) < 0.01, np.nan, chunk)
 
-        anndata.AnnData(sparse.vstack(list(sparse_chunks(workload)), "csr")).write_zarr(path)
+
+def labels(rows: int) -> np.ndarray:
+    return np.arange(rows) * CLASSES // rows
+
+
+def planted_chunks(workload: Workload):
+    """Noise sorted by class, in which nine columns each lift one class."""
+    x = np.random.default_rng(0).standard_normal((workload.rows, workload.columns), np.float32)
+    x[:, PLANTED] += 0.5 * np.eye(CLASSES)[labels(len(x)), :-1]
+    yield x
+
+
+def word_chunks(workload: Workload):
+    """Counts of 150 words a row, by Zipf's law."""
+    n, d = workload.rows, workload.columns
+    words = (d ** np.random.default_rng(0).random(n * 150)).astype(np.int32) - 1
+    bounds = np.arange(n + 1, dtype=np.int32) * 150
+    counts = sparse.csr_matrix((np.ones(len(words), np.float32), words, bounds), (n, d))
+    counts.sum_duplicates()
+    yield counts
+
+
+def mnist_chunks(path: Path, by_class: bool, workload: Workload):
+    data = np.load(path)
+    yield data["X"][np.argsort(data["y"], kind="stable")] if by_class else data["X"]
+
+
+def write_store(workload: Workload, path: Path) -> None:
+    """In the format that `FILES` has under the path's name, or else as Zarr."""
+    chunks = (workload.values or (sparse_chunks if workload.density else dense_chunks))(workload)
+    if path.name in FILES or workload.density:
+        parts = list(chunks)
+        x = sparse.vstack(parts, "csr") if workload.density else np.concatenate(parts)
+        if path.name in FILES:
+            FILES[path.name].write(path, x)
+        else:
+            anndata.AnnData(x).write_zarr(path)
         return
-    chunks = workload.chunk_rows, workload.columns
-    store = zarr.create_array(path, shape=shape, chunks=chunks, dtype=workload.dtype)
-    for i, chunk in enumerate(dense_chunks(workload)):
-        store[i * chunks[0] : i * chunks[0] + len(chunk)] = chunk
+    store = zarr.create_array(
+        path,
+        shape=(workload.rows, workload.columns),
+        chunks=(workload.chunk_rows, workload.chunk_columns or workload.columns),
+        shards=workload.shard_rows and (workload.shard_rows, workload.columns),
+        dtype=workload.dtype,
+        compressors=CODECS[workload.codec],
+        zarr_format=workload.zarr_format,
+    )
+    start = 0
+    for chunk in chunks:
+        store[start : start + len(chunk)] = chunk
+        start += len(chunk)
+
+
+def written(name: str, workload: Workload, folder: Path) -> Path:
+    path = folder.absolute() / (name if name in FILES else f"{name}.zarr")
+    if not path.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder) as staging:
+            write_store(workload, Path(staging, path.name))
+            Path(staging, path.name).rename(path)
+    return path
 
 
 def load_whole(path: Path):
+    if path.name in FILES:
+        return FILES[path.name].read(path)
     store = zarr.open(path, mode="r")
-    if isinstance(store, zarr.Array):
-        return store[:]
-    import anndata
-
-    return anndata.io.read_elem(store["X"])
-
-
-def true_variances(path: Path) -> np.ndarray:
-    """From the centred data in float64. These spectra are mild enough to square."""
-    x = load_whole(path)
-    x = (x.toarray() if sparse.issparse(x) else x).astype(np.float64)
-    x -= x.mean(axis=0)
-    product = x.T @ x if len(x) > x.shape[1] else x @ x.T
-    top = len(product) - min(K, len(product)), len(product) - 1
-    return scipy.linalg.eigh(product, eigvals_only=True, subset_by_index=top)[::-1] / (len(x) - 1)
-
-
-def prepare(name: str, workload: Workload, folder: Path) -> tuple[Path, np.ndarray]:
-    path, answer = folder / f"{name}.zarr", folder / f"{name}.npy"
-    if not answer.exists():
-        shutil.rmtree(path, ignore_errors=True)
-        write_store(workload, path)
-        np.save(answer, true_variances(path))
-    return path, np.load(answer)
+    return store[:] if isinstance(store, zarr.Array) else anndata.io.read_elem(store["X"])
