@@ -182,7 +182,19 @@ def test_a_dask_array_of_many_blocks_goes_in_waves(client, monkeypatch):
     assert len(sizes) > 1
     sizes.clear()
     assert_exact(PCA(svd_solver="tsqr").fit(lazy - lazy.mean(axis=0)), x)
-    assert len(sizes) == 1  # or the mean would be computed for each wave
+    assert len(sizes) > 2 and max(sizes) < 240  # the mean is computed apart, and once
+
+
+@pytest.mark.parametrize("method", ["tasks", "p2p"])
+def test_a_rechunked_array(method, client, monkeypatch, tmp_path):
+    monkeypatch.setattr("pca_dask.readers.dask_stages.SMALL_BYTES", 1000)
+    monkeypatch.setattr("pca_dask.engine.graph_feeds._ENOUGH_TASKS", 2)
+    x = signal(240, 12)
+    lazy = (da.from_array(x, (240, 1)) + 0).rechunk((12, 12), threshold=1e9, method=method)
+    assert_exact(PCA(3).fit(lazy), x)
+    assert_exact(PCA(3).fit(lazy - lazy.mean(axis=0)), x)
+    pca_dask.to_zarr(lazy, tmp_path / "x.zarr", chunks=50)
+    np.testing.assert_array_equal(zarr.open_array(tmp_path / "x.zarr"), x)
 
 
 def test_a_worker_without_the_package_is_named(client, store):

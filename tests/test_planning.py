@@ -1,7 +1,6 @@
 """Plans, budgets and the number of reads."""
 
 import collections
-import weakref
 
 import dask
 import dask.array as da
@@ -166,17 +165,3 @@ def test_a_limit_on_an_enclosing_cgroup_counts(tmp_path, monkeypatch):
 def test_sizes(text, count):
     assert parse_bytes(text) == count
     assert count <= parse_bytes(format_bytes(count)) <= 1.01 * count
-
-
-def test_a_lazily_centred_array_is_not_held_whole():
-    x, alive, most = signal(2000, 8), weakref.WeakValueDictionary(), []
-
-    def load(block):
-        alive[len(most)] = block = block.copy()
-        most.append(len(alive))
-        return block
-
-    lazy = da.from_array(x, (50, 8)).map_blocks(load, meta=x[:0])
-    with dask.config.set(scheduler="synchronous"):
-        assert_exact(PCA(3).fit((lazy - lazy.mean(axis=0)) / 2), x / 2)
-    assert max(most) < 20  # of 40

@@ -106,3 +106,25 @@ def test_damaged_indices_are_refused(tmp_path):
     zarr.open_array(path / "X" / "indices")[5] = 10**6
     with pytest.raises(DataError, match="indices"):
         PCA(2).fit(path)
+
+
+@pytest.mark.parametrize("options", [{}, {"standardize": True}, {"missing": "mean"}])
+@pytest.mark.parametrize("far", [0, 1e7])
+def test_residuals_of_sparse_rows_are_those_of_dense_ones(options, far):
+    rng = np.random.default_rng(0)
+    x = rng.random((300, 40)) * (rng.random((300, 40)) < 0.2) * np.geomspace(1, 100, 40)
+    x[:, 0] += far
+    pca = PCA(5, **options).fit(x)
+    rows = np.vstack([x, pca.inverse_transform(pca.transform(x[:3])) + 1e-6 * x[3:6]])
+    expected = ((rows - pca.inverse_transform(pca.transform(rows))) ** 2).sum(axis=1)
+    np.testing.assert_allclose(pca.reconstruction_error(sparse.csr_array(rows)), expected, 1e-4)
+    for measure in pca.reconstruction_error, pca.score_samples:
+        np.testing.assert_allclose(measure(sparse.csr_array(rows)), measure(rows), rtol=1e-7)
+
+
+def test_residuals_never_make_sparse_rows_dense(monkeypatch):
+    x = sparse.random_array((200, 3000), density=0.01, rng=0, format="csr")
+    pca = PCA(3).fit(x)
+    expected = ((x - pca.inverse_transform(pca.transform(x))) ** 2).sum(axis=1)
+    monkeypatch.setattr("pca_dask.projection.model_map.shift_into", None)
+    np.testing.assert_allclose(pca.reconstruction_error(x), expected, rtol=1e-10)

@@ -18,6 +18,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import pca_dask
 from pca_dask import PCA, BudgetError, DataError, Tfidf, TruncatedSVD
+from pca_dask.readers import open_source
 
 
 def counts(n=90, d=40, seed=0):
@@ -187,3 +188,14 @@ def test_pipeline_from_a_store(store):
     scores = make_pipeline(Tfidf(), PCA(2)).fit_transform(store(x))
     singular_values = np.linalg.svd(expected(x) - expected(x).mean(axis=0))[1]
     assert_allclose(np.linalg.norm(scores.compute(), axis=0), singular_values[:2], rtol=1e-6)
+
+
+def test_lazy_weights_can_be_recognised_by_a_checkpoint(store, tmp_path):
+    x = np.random.default_rng(0).poisson(0.5, (60, 8)).astype(float)
+    path = store(x)
+    models = Tfidf().fit(x), Tfidf().fit(x), Tfidf(norm=None).fit(x), Tfidf().fit(x[:30])
+    stamps = [open_source(model.transform(path)).fingerprint() for model in models]
+    assert stamps[0] == stamps[1] and len({*stamps, None}) == 4
+    pca = PCA(2, checkpoint=tmp_path / "work").fit(models[0].transform(path))
+    centred = expected(x) - expected(x).mean(axis=0)
+    np.testing.assert_allclose(pca.singular_values_, np.linalg.svd(centred)[1][:2])

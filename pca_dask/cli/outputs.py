@@ -4,7 +4,8 @@ from pca_dask.cli.options import Options
 from pca_dask.features import SCORE_PREFIX
 from pca_dask.fitting.apply import mapped_source
 from pca_dask.fitting.export import export
-from pca_dask.projection import RowMap, Scores
+from pca_dask.projection.row_map import RowMap
+from pca_dask.projection.scores import Scores
 from pca_dask.readers.extras import require
 from pca_dask.readers.source import Source
 from pca_dask.storage.destination import Destination, check_apart, check_destination

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from dask.task_spec import Task
 
 from pca_dask.blocks import ROWS, Block
-from pca_dask.engine.executors import Executor, Graph, Threads
+from pca_dask.engine.executors import Executor, Graph
 from pca_dask.engine.schedule import Schedule
 from pca_dask.kernels.tiles import spans
 from pca_dask.readers.source import Source
@@ -95,8 +95,5 @@ def feeder_for(source: Source, executor: Executor) -> Feeder:
     if source.layout.has_graph:
         from pca_dask.engine.graph_feeds import GraphFeeder
 
-        feeder = GraphFeeder(source)
-        if isinstance(executor, Threads):  # a cluster spills, and its data must not come here
-            feeder.settle_reductions(executor)
-        return feeder
+        return GraphFeeder(source, executor)
     return ReadingFeeder(source, executor)

@@ -9,10 +9,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from pca_dask.features import check_features
 from pca_dask.fitting.columnwise import apply_in_form
+from pca_dask.projection.row_map import FormMap
 from pca_dask.readers import open_noisily
 from pca_dask.readers.options import ReadOptions
 from pca_dask.readers.source import Source
-from pca_dask.solvers.form_map import FormMap
 
 
 class Columnwise(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):

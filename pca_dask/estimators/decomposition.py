@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from pca_dask import projection
 from pca_dask.errors import DataError
 from pca_dask.estimators.base import Fitted
 from pca_dask.features import COMPONENT, SCORES, Features, check_features
 from pca_dask.fitting.apply import apply, check_scores
 from pca_dask.fitting.labelled import along_samples, as_field
+from pca_dask.projection.residuals import ReconstructionError
+from pca_dask.projection.scores import Reconstruction, Scores
 from pca_dask.readers import comes_from, open_noisily
 from pca_dask.readers.options import ReadOptions
 from pca_dask.readers.source import Source
@@ -35,24 +36,24 @@ class Decomposition(Fitted, _Transformer):
 
         A DataArray gives a DataArray, with the coordinates of its samples.
         """
-        return self._map_rows(projection.Scores, X)
+        return self._map_rows(Scores, X)
 
     def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
         """The same as `fit(X).transform(X)`."""
         source = open_noisily(X)
-        return self.fit(source, y, **fit_params)._map_rows(projection.Scores, X, source)
+        return self.fit(source, y, **fit_params)._map_rows(Scores, X, source)
 
     def inverse_transform(self, X: Any) -> Any:
         """The samples that the scores X stand for, in the input's units and shape. Lazy if X is."""
         options = ReadOptions(like=SCORES)
         model, source = self._fitted_model(), open_noisily(X, options)
         check_scores(model, source)
-        row_map = projection.Reconstruction(model, source.layout.dtype)
+        row_map = Reconstruction(model, source.layout.dtype)
         return _like_input(apply(source, row_map, self.memory_limit), X, options, model.features)
 
     def reconstruction_error(self, X: Any) -> Any:
         """Each row's squared distance from its reconstruction, in the input's units."""
-        return self._map_rows(projection.ReconstructionError, X)
+        return self._map_rows(ReconstructionError, X)
 
     def unflatten(self, values: Any) -> Any:
         """`components_`, `mean_` or `scale_` in the shape of a sample.

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from pca_dask import projection
 from pca_dask.blocks import Array
 from pca_dask.estimators.base import fitted
 from pca_dask.estimators.decomposition import Decomposition
+from pca_dask.projection import gaussian
 
 
 class Score(float):
@@ -20,15 +20,15 @@ class Probabilistic(Decomposition):
 
     def score_samples(self, X: Any) -> Any:
         """Each row's log-likelihood, or -inf if the model is singular. Lazy if X is."""
-        return self._map_rows(projection.LogLikelihood, X)
+        return self._map_rows(gaussian.LogLikelihood, X)
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log-likelihood of the rows."""
         return Score(self.score_samples(X).mean())
 
     def get_covariance(self) -> Array:
-        return projection.covariance(self._fitted_model())
+        return gaussian.covariance(self._fitted_model())
 
     def get_precision(self) -> Array:
         """The inverse of `get_covariance()`."""
-        return projection.precision(self._fitted_model())
+        return gaussian.precision(self._fitted_model())

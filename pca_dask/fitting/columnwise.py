@@ -4,23 +4,17 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 from pca_dask.blocks import ROWS, Layout, Pass, Summary
-from pca_dask.engine.form_mapping import (
-    SameFormSource,
-    map_dask_blocks,
-    map_sparse_now,
-    result_bytes,
-)
-from pca_dask.engine.mapping import map_now
+from pca_dask.engine.eager_mapping import map_now, map_sparse_now
+from pca_dask.engine.mapping import map_lazily
 from pca_dask.engine.schedule import Schedule
 from pca_dask.errors import DataError
 from pca_dask.fitting.job import Job
 from pca_dask.kernels.entries import EntryError
 from pca_dask.planning.lanes import best_lanes, require_fit
-from pca_dask.readers.lazy import as_dask
+from pca_dask.projection.row_map import FormMap
 from pca_dask.readers.source import Source
 from pca_dask.settings import Settings
 from pca_dask.solvers.base import ENTRY_SECONDS, Sweep
-from pca_dask.solvers.form_map import FormMap
 
 _BAND_BYTES = 8e6
 
@@ -56,9 +50,11 @@ def apply_in_form(source: Source, row_map: FormMap, memory_limit: Any) -> Any:
     """The result is sparse if the input is, and a lazy Dask array unless that is in memory."""
     layout: Layout = source.layout
     if layout.has_graph:
-        return map_dask_blocks(source.array, row_map)  # type: ignore[attr-defined]
+        from pca_dask.engine.block_mapping import map_blocks
+
+        return map_blocks(source, row_map, memory_limit)
     job = Job(source, Settings(memory_limit=memory_limit))
-    row_bytes, chunk = result_bytes(layout, row_map), layout.chunk_shape[ROWS]
+    row_bytes, chunk = row_map.row_bytes(layout), layout.chunk_shape[ROWS]
     result_copies = 2 * row_bytes / layout.band_bytes(ROWS, 1)
     mapping = replace(layout, block_copies=layout.block_copies + result_copies)
     sweep = Sweep(2 * layout.nbytes * ENTRY_SECONDS, row_map.scratch_bytes, 0)
@@ -69,6 +65,4 @@ def apply_in_form(source: Source, row_map: FormMap, memory_limit: Any) -> Any:
     planned = replace(planned, step=step)
     if layout.in_memory:
         return (map_now if layout.density is None else map_sparse_now)(source, row_map, planned)
-    mapped = SameFormSource(source, row_map, planned)
-    mapped.memory_limit = memory_limit
-    return as_dask(mapped, row_map.name, planned.step)
+    return map_lazily(source, row_map, planned, memory_limit)

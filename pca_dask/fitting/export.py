@@ -40,9 +40,10 @@ def export(
     shard_shape = None if shards is None else _full_shape("shards", shards, shape)
     if chunks is None:
         most = min(_MOST_CHUNK_BYTES, resources.memory / 16 / resources.threads)
-        chunks = shard_shape or default_rows(
-            replace(layout, density=None), _LEAST_CHUNK_BYTES, most
-        )
+        rows = default_rows(replace(layout, density=None), _LEAST_CHUNK_BYTES, most)
+        while rows > 1 and _growth(layout, rows) > resources.memory / 2 / resources.threads:
+            rows = math.ceil(rows / 2)
+        chunks = shard_shape or rows
     chunk_shape = _full_shape("chunks", chunks, shape)
     if shard_shape and any(s % c for s, c in zip(shard_shape, chunk_shape, strict=True)):
         raise ValueError(f"shards={shard_shape} must be whole multiples of chunks={chunk_shape}.")
@@ -59,6 +60,11 @@ def export(
     if source.features.names and isinstance(destination.path, Path):
         array = zarr.open_array(destination.path, mode="r+")
         array.attrs[NAMES_ATTRIBUTE] = source.features.names
+
+
+def _growth(layout: Layout, rows: int) -> float:
+    """What reading that many rows adds: for scores of regrouped chunks, far more than they are."""
+    return layout.reader_bytes(ROWS, rows) - layout.reader_bytes(ROWS, 1)
 
 
 def default_rows(layout: Layout, least_bytes: float, most_bytes: float) -> int:

@@ -86,7 +86,8 @@ def _open_array(data: Any, options: ReadOptions) -> Source:
 
 def _open_dask(array: Any, options: ReadOptions) -> Source:
     """An untouched `from_zarr` array, or one of ours, is read from where it came from."""
-    from pca_dask.readers.dask_array import DaskSource, wrapped_arrays
+    from pca_dask.readers.dask_array import DaskSource
+    from pca_dask.readers.dask_roots import wrapped_arrays
     from pca_dask.storage.locations import location_of
 
     options.allow_only("fill_absent", reason="the input is a single array")

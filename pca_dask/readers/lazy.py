@@ -37,7 +37,7 @@ class Indexable:
 def as_dask(source: Source, name: str, rows: int) -> Any:
     from scipy import sparse
 
-    from pca_dask.readers.dask_array import from_indexable
+    from pca_dask.readers.dask_roots import from_indexable
 
     indexable = Indexable(source)
     meta = np.empty((0,) * indexable.ndim, indexable.dtype)

@@ -10,7 +10,8 @@ from pca_dask.engine.executors import current_executor
 from pca_dask.errors import NonFiniteError
 from pca_dask.kernels.tiles import dense, norm
 from pca_dask.model import Model
-from pca_dask.projection import Reconstruction, ReconstructionError, Scores
+from pca_dask.projection.residuals import ReconstructionError
+from pca_dask.projection.scores import Reconstruction, Scores
 from pca_dask.readers.source import Source
 from pca_dask.report.colouring import Classes
 from pca_dask.report.gathering import CODE, plan_gathering

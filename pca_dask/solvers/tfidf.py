@@ -10,9 +10,8 @@ from scipy import sparse
 from pca_dask.blocks import Array, Block, Layout, Matrix, is_sparse
 from pca_dask.kernels.entries import require_counts
 from pca_dask.kernels.tiles import Scratch, column_norms, norm, spans
-from pca_dask.projection import output_dtype
+from pca_dask.projection.row_map import FormMap, output_dtype
 from pca_dask.solvers.base import ENTRY_SECONDS, Sweep
-from pca_dask.solvers.form_map import FormMap
 
 _TILE_ENTRIES = 1 << 17
 
@@ -71,7 +70,7 @@ class Weighting(FormMap):
         self.scratch_bytes = 32 * max(_TILE_ENTRIES, len(idf))
         # Rows that are rescaled anyway get weights under 1, which cannot overflow.
         self._idf = np.ldexp(idf, -6) if unit_rows else idf
-        self._unit_rows = unit_rows
+        self._unit_rows, self.record = unit_rows, (idf, unit_rows)
 
     def __call__(self, block: Block) -> Matrix:
         require_counts(block)

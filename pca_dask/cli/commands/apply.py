@@ -18,7 +18,7 @@ def transform(options: Options, outcome: Outcome) -> None:
     """Write the scores of INPUT under MODEL."""
     from pca_dask.cli.outputs import destinations, write_rows
     from pca_dask.features import check_features
-    from pca_dask.projection import Scores
+    from pca_dask.projection.scores import Scores
     from pca_dask.storage.model_file import load_model
 
     model = load_model(options.model).model
@@ -36,7 +36,7 @@ def reconstruct(options: Options, outcome: Outcome) -> None:
     from pca_dask.cli.outputs import destinations, write_rows
     from pca_dask.features import SCORES
     from pca_dask.fitting.apply import check_scores
-    from pca_dask.projection import Reconstruction
+    from pca_dask.projection.scores import Reconstruction
     from pca_dask.storage.model_file import load_model
 
     model, source = load_model(options.model).model, inputs.open_input(options, like=SCORES)

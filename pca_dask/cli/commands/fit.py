@@ -63,7 +63,7 @@ def _plan(options: Options, source: Any) -> Any:
 def fit(options: Options, outcome: Outcome) -> None:
     """Find the principal components of INPUT."""
     from pca_dask.cli.outputs import destinations, write_rows
-    from pca_dask.projection import Scores
+    from pca_dask.projection.scores import Scores
     from pca_dask.storage.checkpoint import checkpointing
     from pca_dask.storage.model_file import save_model
 

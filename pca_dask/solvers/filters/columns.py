@@ -6,7 +6,7 @@ import numpy as np
 
 from pca_dask.blocks import Array, Block, Matrix, is_sparse
 from pca_dask.kernels.entries import require_numbers
-from pca_dask.solvers.form_map import FormMap
+from pca_dask.projection.row_map import FormMap
 
 
 class KeptColumns(FormMap):
@@ -15,6 +15,7 @@ class KeptColumns(FormMap):
 
     def __init__(self, support: Array, dtype: np.dtype[Any]) -> None:
         self._support, self._columns = support, np.flatnonzero(support)
+        self.record = support
         self.dtype, self.row_shape = dtype.newbyteorder("="), self._columns.shape
 
     def __call__(self, block: Block) -> Matrix:

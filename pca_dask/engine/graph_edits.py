@@ -1,0 +1,82 @@
+"""Changes to a Dask array's graph that keep its values, and lower its memory or its task count."""
+
+import uuid
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from dask.task_spec import DataNode, GraphNode, List, Task, TaskRef
+
+from pca_dask.engine.executors import Executor, Graph, Work
+from pca_dask.readers.dask_stages import ancestry, name_of, needs
+
+_MANY = 8
+_REDUCING_THREADS = 4  # more would hold more chunks, which no plan has priced
+
+
+def subgraph(graph: Graph, keys: Iterable[Any]) -> Graph:
+    """What the keys need. A key that is not in the graph is a future, and needs nothing."""
+    return {key: graph[key] for key in ancestry(graph, keys) if key in graph}
+
+
+def shared_reductions(graph: Graph, n_bands: int, large: set[str]) -> set[Any]:
+    """Small results that many tasks take in, and that draw on many tasks themselves."""
+    uses = Counter(needed for key in graph for needed in needs(graph, key))
+    least = max(min(n_bands, _MANY), 2)
+    shared = (key for key, count in uses.items() if count >= least and name_of(key) not in large)
+    return {key for key in shared if _draws_on(graph, key, max(n_bands, _MANY))}
+
+
+def _draws_on(graph: Graph, key: Any, count: int) -> bool:
+    """Whether it needs that many tasks. Counting them all, for each key, would be quadratic."""
+    if "barrier" in str(name_of(key)):  # of a cluster's own rechunk: a signal, not a result
+        return False
+    found, waiting = set[Any](), [key]
+    while waiting and len(found) < count:
+        if (key := waiting.pop()) in graph and key not in found:
+            found.add(key)
+            waiting += needs(graph, key)
+    return len(found) >= count
+
+
+def settle(graph: Graph, keys: set[Any], executor: Executor, depth: int = _MANY) -> None:
+    """Put results in the place of these tasks. They stay where the executor computed them.
+
+    In one graph with the mean of `x - x.mean(0)`, every block would wait for it. The same holds
+    for a deviation that needs that mean, so what the others need goes first.
+    """
+    if not keys:
+        return
+    needed = {dependency for key in keys for dependency in needs(graph, key)}
+    inner = keys & ancestry(graph, needed) if depth else set()  # a running sum has no end
+    settle(graph, inner, executor, depth - 1)
+    order = list(keys - inner)
+    lanes = min(executor.resources(None).threads, _REDUCING_THREADS)
+    handles = executor.persist(Work(subgraph(graph, order), order), lanes)
+    done = f"pca-settled-{uuid.uuid4().hex}", 0
+    executor.start(Work({done: Task(done, len, List(*handles))}, done), 1)()
+    for key, handle in zip(order, handles, strict=True):
+        graph[key] = DataNode(key, handle.value) if isinstance(handle, DataNode) else handle
+
+
+def fused(graph: Graph, keys: list[Any]) -> Graph:
+    """Each of the keys as one task, together with all that nothing else needs."""
+    if not keys:
+        return graph
+    uses = Counter(needed for key in graph for needed in needs(graph, key))
+    for key in keys:
+        tasks = _private_tasks(graph, key, uses)
+        graph[key] = Task.fuse(*(graph.pop(task) for task in tasks), key=key)
+    return graph
+
+
+def _private_tasks(graph: Graph, key: Any, uses: Counter[Any]) -> list[Any]:
+    private, seen = [key], Counter[Any]()
+    for task in private:  # which grows
+        for needed in graph[task].dependencies:
+            seen[needed] += 1
+            node = graph.get(needed)
+            is_task = isinstance(node, GraphNode) and not isinstance(node, TaskRef)
+            if seen[needed] == uses[needed] and is_task and node.key == needed:  # type: ignore[union-attr]
+                private.append(needed)
+    return private

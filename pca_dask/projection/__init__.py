@@ -1,0 +1,1 @@
+"""Functions of a block of rows: scores, reconstructions, residuals and likelihoods."""

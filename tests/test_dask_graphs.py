@@ -1,0 +1,130 @@
+"""Dask arrays whose graphs do more than read a chunk and pass it on."""
+
+import tracemalloc
+
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+import zarr
+from oracle import assert_exact, signal
+
+import pca_dask
+from pca_dask import PCA, BudgetError, StorageError
+from pca_dask.engine import executors, graph_feeds
+
+N, D, LIMIT = 160_000, 100, 64e6  # the matrix is twice the limit
+
+
+@pytest.fixture(scope="module")
+def x():
+    return signal(N, D)
+
+
+def computed(x, chunks):
+    """Each block takes new memory, as one that is read from a file does."""
+    ones = da.ones(x.shape, chunks=chunks, dtype=bool)
+
+    def load(_, block_info=None):
+        return x[tuple(slice(*edges) for edges in block_info[None]["array-location"])].copy()
+
+    return ones.map_blocks(load, meta=x[:0])
+
+
+def peak_of(work):
+    tracemalloc.start()
+    try:
+        with dask.config.set(num_workers=2):
+            return work(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def twice_centred(lazy):
+    centred = lazy - lazy.mean(axis=0)
+    return centred / da.sqrt((centred**2).mean()) * da.sqrt(lazy.var(axis=0).mean())
+
+
+SAME_VARIANCES = {
+    "columns to rows": lambda x: computed(x, (N, 2)).rechunk((4000, D), threshold=1e9),
+    "columns cut": lambda x: computed(x, (N, 2)).rechunk({0: 4000}) + 1,
+    "shuffled": lambda x: computed(x, (4000, D))[np.random.default_rng(0).permutation(N)],
+    "centred": lambda x: (lazy := computed(x, (2000, D))) - lazy.mean(axis=0),
+    "centred tiles": lambda x: (lazy := computed(x, (N // 8, 4))) - lazy.mean(axis=0),
+    "a reduction of a reduction": lambda x: twice_centred(computed(x, (2000, D))),
+    "cut and centred": lambda x: (lazy := computed(x, (8000, D)).rechunk(500)) - lazy.mean(axis=0),
+}
+
+
+@pytest.mark.parametrize("name", SAME_VARIANCES)
+def test_the_graph_keeps_to_the_limit(name, x):
+    lazy = SAME_VARIANCES[name](x)
+    pca, peak = peak_of(lambda: PCA(3, memory_limit=LIMIT).fit(lazy))
+    assert peak < LIMIT
+    expected = np.linalg.eigvalsh(np.cov(x.T))[::-1][:3]
+    np.testing.assert_allclose(pca.explained_variance_, expected, rtol=1e-6)
+
+
+def test_scores_of_column_chunks_are_written_within_the_estimators_limit(x, tmp_path, monkeypatch):
+    monkeypatch.setattr("pca_dask.engine.block_mapping.LARGEST_BLOCK", 4e6)
+    pca = PCA(3, memory_limit=LIMIT).fit(x[:1000])
+    scores = pca.transform(computed(x, (N, 2)))
+    assert peak_of(lambda: pca_dask.to_zarr(scores, tmp_path / "s.zarr"))[1] < LIMIT
+    np.testing.assert_allclose(zarr.open_array(tmp_path / "s.zarr"), pca.transform(x), atol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["one chunk", "mean of regrouped"])
+def test_a_graph_that_cannot_keep_to_it_is_refused_unread(name):
+    def unread(block):
+        raise AssertionError
+
+    chunks = -1 if name == "one chunk" else (N, 2)
+    lazy = da.ones((N, D), chunks=chunks).map_blocks(unread, meta=np.empty((0, 0)))
+    lazy = lazy.rechunk((4000, D), threshold=1e9)
+    with pytest.raises(BudgetError, match="chunks"):
+        PCA(3, memory_limit=LIMIT).fit(lazy if name == "one chunk" else lazy - lazy.mean(axis=0))
+
+
+def test_arrays_that_only_look_large_are_not_charged_for(x):
+    mean = da.broadcast_to(da.from_array(x.mean(axis=0)), x.shape)
+    for lazy in da.from_array(x, -1).rechunk((4000, D)), computed(x, (4000, D)) - mean:
+        assert PCA(3, memory_limit=LIMIT).plan(lazy).peak_bytes <= LIMIT
+
+
+@pytest.mark.parametrize("chunks", [(2, 12), (7, 2), (600, 1)])
+def test_many_small_blocks_share_tasks(chunks, solver, monkeypatch, tmp_path):
+    sizes, start = [], executors.Threads.start
+    monkeypatch.setattr(graph_feeds, "_ENOUGH_TASKS", 2)
+
+    def counted(executor, work, lanes):
+        sizes.append(len(work.graph))
+        return start(executor, work, lanes)
+
+    monkeypatch.setattr(executors.Threads, "start", counted)
+    x = signal(600, 12)
+    lazy = computed(x, chunks) * da.ones(12, chunks=chunks[1])
+    assert_exact(PCA(3, svd_solver=solver).fit(lazy), x)
+    assert chunks != (2, 12) or solver == "gram" or max(sizes) < 30
+    pca_dask.to_zarr(lazy, tmp_path / "x.zarr", chunks=250)
+    np.testing.assert_array_equal(zarr.open_array(tmp_path / "x.zarr"), x)
+
+
+@pytest.mark.parametrize("options", [{}, {"compressors": None}, {"shards": (40, 12)}])
+def test_a_graph_gets_from_a_store_what_zarr_would_give(options, store, tmp_path):
+    def doubled_in_place(block):
+        block *= 2
+        return block
+
+    x = signal(100, 12)
+    path = store(x.astype(">f8"), (20, 6), **options)
+    for number, pick in enumerate([np.s_[:], np.s_[3:90:7, 1::2], np.s_[::-1, [5, 0, 7]]]):
+        lazy = da.from_zarr(path, chunks=(30, 5))[pick].map_blocks(doubled_in_place)
+        pca_dask.to_zarr(lazy, out := tmp_path / f"{number}.zarr")
+        np.testing.assert_array_equal(zarr.open_array(out), 2 * x[pick])
+
+
+def test_a_damaged_chunk_under_a_graph_is_named(store):
+    path = store(signal(100, 12), (20, 12))
+    (path / "c/3/0").write_bytes((path / "c/3/0").read_bytes()[:50])
+    with pytest.raises(StorageError, match="c/3/0"):
+        PCA(2).fit(da.from_zarr(path) * 2)
