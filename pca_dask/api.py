@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from pca_dask.engine.progress import Listener, listening
-from pca_dask.engine.progress_bar import ProgressBar
 from pca_dask.features import Features
 from pca_dask.fitting.export import Chunks, default_rows, export
 from pca_dask.readers import comes_from, open_noisily, open_source
@@ -130,5 +129,7 @@ def progress(listener: Listener | None = None) -> Iterator[None]:
     The listener gets an object with `stage`, `done_bytes`, `total_bytes` and `finished`. It may
     be called from any thread, but never from two at once.
     """
+    from pca_dask.engine.progress_bar import ProgressBar
+
     with contextlib.closing(ProgressBar()) as bar, listening(listener or bar):
         yield

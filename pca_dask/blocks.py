@@ -18,6 +18,16 @@ def is_sparse(values: Matrix) -> bool:
     return hasattr(values, "tocsr")
 
 
+def stacked(parts: list[Matrix]) -> Matrix:
+    if len(parts) == 1:
+        return parts[0]
+    if not is_sparse(parts[0]):
+        return np.concatenate(parts)
+    from scipy import sparse
+
+    return sparse.vstack(parts, format="csr")
+
+
 @dataclass(frozen=True)
 class Block:
     """A band of whole rows or whole columns, and where it starts in the matrix.

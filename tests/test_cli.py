@@ -96,18 +96,31 @@ def test_outputs_are_checked_before_the_fit(outputs, cli, store, tmp_path, monke
     assert cli("fit", "x0.zarr", *outputs)[0] == 1
 
 
+NEVER = "sklearn pandas dask.array distributed matplotlib numba xarray h5py tqdm scipy.special"
+
+
 @pytest.mark.parametrize(
-    ("arguments", "unwanted"),
+    ("command", "unwanted"),
     [
-        (["--help"], {"numpy", "dask", "zarr"}),
-        (["fit", "x0.zarr"], {"sklearn", "dask.array", "distributed", "pandas"}),
+        ("--help", "numpy scipy dask zarr"),
+        ("info m.zarr", "scipy dask pyarrow"),
+        ("plan x.npy", "zarr pyarrow"),
+        ("fit x.npy", "zarr pyarrow"),
+        ("fit x.csv", "zarr"),
+        ("fit x0.zarr --model new.zarr", "pyarrow"),
+        ("transform m.zarr x0.zarr -o s.zarr", "pyarrow"),
     ],
 )
-def test_only_what_is_used_is_imported(arguments, unwanted, store, tmp_path):
-    store(signal(20, 4))
-    script = f"import sys, pca_dask.cli; pca_dask.cli.run({arguments}); print(*sys.modules)"
+def test_only_what_is_used_is_imported(command, unwanted, store, tmp_path):
+    store(x := signal(150, 4))
+    np.save(tmp_path / "x.npy", x)
+    np.savetxt(tmp_path / "x.csv", x, delimiter=",")
+    PCA(2).fit(x).save(tmp_path / "m.zarr")
+    script = (
+        f"import sys, pca_dask.cli as c; assert not c.run({command.split()}); print(*sys.modules)"
+    )
     modules = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
-    assert not unwanted & set(modules.split())
+    assert not {*NEVER.split(), *unwanted.split(), "scipy.sparse"} & set(modules.split())
 
 
 SLOW_WRITES = """

@@ -2,9 +2,7 @@
 
 from typing import Any
 
-import numpy as np
-
-from pca_dask.blocks import ROWS, Block, Layout, Matrix, is_sparse
+from pca_dask.blocks import ROWS, Block, Layout, Matrix, stacked
 from pca_dask.engine.schedule import Schedule
 from pca_dask.kernels.threads import blas_threads
 from pca_dask.projection.row_map import RowMap
@@ -13,16 +11,6 @@ from pca_dask.readers.source import LabelReader, Reader, Source
 from pca_dask.storage.records import digest
 
 LARGEST_BLOCK = 64e6  # bytes
-
-
-def stacked(parts: list[Matrix]) -> Matrix:
-    if len(parts) == 1:
-        return parts[0]
-    if not is_sparse(parts[0]):
-        return np.concatenate(parts)
-    from scipy import sparse
-
-    return sparse.vstack(parts, format="csr")
 
 
 class MappedSource(Source):

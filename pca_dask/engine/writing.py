@@ -14,6 +14,7 @@ from pca_dask.kernels.tiles import dense
 from pca_dask.readers.source import Source
 from pca_dask.readers.zarr_array import CheckedArray
 from pca_dask.readers.zarr_census import stored_shape, take_census
+from pca_dask.readers.zarr_fields import NAMES_ATTRIBUTE
 from pca_dask.storage.arrays import draft_array, publish
 from pca_dask.storage.checkpoint import Bookmark
 from pca_dask.storage.claims import Claim
@@ -49,10 +50,12 @@ def write(
 ) -> None:
     """`geometry` is Zarr's shape, chunks and shards. The schedule's bands must hold whole ones."""
     dtype, passes = source.layout.dtype.newbyteorder("="), Passes(source, executor)
+    names = source.features.names
+    attributes = mark("array") | ({NAMES_ATTRIBUTE: list(names)} if names else {})
     stamp = None if source.layout.in_memory else source.fingerprint()
     with staged(destination, stamp and f"{stamp}{dtype}{geometry}") as (folder, claim):
         _remove_strays(folder)
-        array = draft_array(folder, dtype=dtype, attributes=mark("array"), **geometry)
+        array = draft_array(folder, dtype=dtype, attributes=attributes, **geometry)
         if array.size:
             start = Bookmark(_sound_rows(array) // schedule.step * schedule.step)
             passes.run(WritePass(array, claim), schedule, f"write {destination.path.name}", start)

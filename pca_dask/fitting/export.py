@@ -2,17 +2,12 @@
 
 import math
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
-
-import zarr
 
 from pca_dask.blocks import ROWS, Layout
 from pca_dask.engine.executors import current_executor
-from pca_dask.engine.writing import write
 from pca_dask.planning.lanes import best_lanes, require_fit
 from pca_dask.readers.source import Source
-from pca_dask.readers.zarr_fields import NAMES_ATTRIBUTE
 from pca_dask.settings import check_count
 from pca_dask.solvers.base import Sweep
 from pca_dask.storage.destination import Destination
@@ -32,6 +27,8 @@ def export(
     shards: Chunks = None,
     memory_limit: Any = None,
 ) -> None:
+    from pca_dask.engine.writing import write
+
     source = source.with_known_length()
     layout, shape = source.layout, (source.layout.shape[ROWS], *source.features.shape)
     executor = current_executor(in_memory=layout.in_memory)
@@ -57,9 +54,6 @@ def export(
     write(
         source, destination, schedule, executor, shape=shape, chunks=chunk_shape, shards=shard_shape
     )
-    if source.features.names and isinstance(destination.path, Path):
-        array = zarr.open_array(destination.path, mode="r+")
-        array.attrs[NAMES_ATTRIBUTE] = source.features.names
 
 
 def _growth(layout: Layout, rows: int) -> float:

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pca_dask.blocks import Matrix
-from pca_dask.engine.mapping import stacked
+from pca_dask.blocks import Matrix, stacked
 from pca_dask.errors import BudgetError, DataError
 from pca_dask.fitting import columnwise
 from pca_dask.planning.lanes import overhead

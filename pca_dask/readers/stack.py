@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from pca_dask.blocks import COLUMNS, ROWS, Layout, Matrix
 from pca_dask.errors import DataError
@@ -56,6 +55,8 @@ class StackedSource(Source):
             pieces = list(self._pieces(rows))
             blocks = (reader_of(index)(part, columns) for index, part in pieces)
             if self.layout.density is not None:
+                from scipy import sparse
+
                 return sparse.vstack(list(blocks), format="csr", dtype=dtype)
             if len(pieces) == 1:
                 return next(blocks).astype(dtype, copy=False)

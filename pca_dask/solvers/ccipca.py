@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
-from scipy.special import gammaln
 
 from pca_dask.blocks import Array, Block
 from pca_dask.kernels.tiles import column_norms, norm
@@ -88,6 +87,8 @@ def _share_of_past(before: float, added: float, amnesic: float) -> float | None:
     """The product of (n - 1 - l) / n over the new rows, or None while l is taken to be 0."""
     if not amnesic or before < 2 * (1 + amnesic):
         return None
+    from scipy.special import gammaln
+
     after = before + added
     log_share = gammaln(after - amnesic) - gammaln(before - amnesic)
     return float(np.exp(log_share - gammaln(after + 1) + gammaln(before + 1)))

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from pca_dask.blocks import Array, Block, Matrix, is_sparse
 from pca_dask.kernels.finite import require_finite
@@ -108,6 +107,8 @@ class _Lane:
     def _add_sparse(self, values: Matrix, roots: Array | None) -> Array:
         values = values.astype(self._dtype, copy=False)
         if self._shift.any():  # only nearly full columns have a shift, so this stays sparse
+            from scipy import sparse
+
             ones = sparse.csr_array(np.ones((values.shape[0], 1), self._dtype))
             values = values - ones @ sparse.csr_array(self._shift[None, :])
         if roots is not None:
@@ -136,4 +137,4 @@ class _Lane:
 
 
 def _with_data(values: Matrix, data: Array) -> Matrix:
-    return sparse.csr_array((data, values.indices, values.indptr), shape=values.shape)
+    return type(values)((data, values.indices, values.indptr), shape=values.shape)

@@ -3,9 +3,8 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
-from pca_dask.blocks import Array, Block, Pass, Summary, is_sparse
+from pca_dask.blocks import Array, Block, Pass, Summary, is_sparse, stacked
 from pca_dask.kernels.tiles import norm, spans
 from pca_dask.solvers import covariance, gram
 from pca_dask.solvers.base import Goal, Precision, Start
@@ -45,8 +44,7 @@ def draw(blocks: list[Block], goal: Goal) -> list[Block]:
 def _stacked(parts: list[Block], columns: slice) -> Block:
     values = [part.values[:, columns] for part in parts]
     weights = None if parts[0].weights is None else np.concatenate([p.weights for p in parts])
-    stack = sparse.vstack if is_sparse(values[0]) else np.vstack
-    return Block(stack(values), 0, columns.start, weights)
+    return Block(stacked(values), 0, columns.start, weights)
 
 
 def decompose(sample: list[Block], goal: Goal, precision: Precision, n_guesses: int) -> SamplePCA:

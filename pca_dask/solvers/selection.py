@@ -1,7 +1,6 @@
 """How many components to keep."""
 
 import numpy as np
-from scipy.special import gammaln
 
 from pca_dask.blocks import Array
 from pca_dask.errors import DataError
@@ -57,6 +56,8 @@ def _most_likely_rank(singular_values: Array, n: int) -> int:
 
     def log_sum(values: Array) -> float:
         return float(np.log(np.maximum(values, 1e-300)).sum())
+
+    from scipy.special import gammaln
 
     inverse = 1 / variances
     gaps = np.cumsum([log_sum(variances[k - 1] - variances[k:]) for k in ranks])
