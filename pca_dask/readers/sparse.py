@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+import scipy  # which loads `scipy.sparse` only on its first use
 
 from pca_dask.blocks import Array, Layout, Matrix
 from pca_dask.errors import DataError
@@ -19,7 +19,11 @@ _RUN_ENTRIES = 1 << 20
 
 def as_csr(values: Matrix) -> Matrix:
     """CSR with one stored entry for each position, never by changing `values`."""
-    matrix = values if isinstance(values, sparse.csr_array) else sparse.csr_array(values.tocsr())
+    matrix = (
+        values
+        if isinstance(values, scipy.sparse.csr_array)
+        else scipy.sparse.csr_array(values.tocsr())
+    )
     if not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()
@@ -74,7 +78,7 @@ class CompressedSource(Source):
                 slice(major.start + run.start, major.start + run.stop)
                 for run in spans(major.stop - major.start, step)
             )
-            return sparse.vstack([read_major(run)[:, minor] for run in runs], format="csr")
+            return scipy.sparse.vstack([read_major(run)[:, minor] for run in runs], format="csr")
 
         if self._by_rows:
             return lambda rows, columns: as_csr(read_band(rows, columns))
@@ -87,7 +91,7 @@ def _assemble(data: Array, indices: Array, pointers: Array, width: int) -> Matri
     if not sound or (len(indices) and not 0 <= indices.min() <= indices.max() < width):
         raise DataError("The sparse matrix is damaged: its indices do not fit its shape.")
     index = np.int32 if max(width, len(data)) < 2**31 else np.int64
-    matrix = sparse.csr_array((len(pointers) - 1, width), dtype=np.float64)
+    matrix = scipy.sparse.csr_array((len(pointers) - 1, width), dtype=np.float64)
     # Assigned, since the constructor copies a view that is much smaller than its base.
     native = np.float32 if data.dtype.char == "e" else data.dtype.newbyteorder("=")
     matrix.data = data.astype(native, copy=False)
@@ -135,7 +139,7 @@ class CoordinateSource(Source):
         row -= rows.start
         column -= columns.start
         shape = rows.stop - rows.start, columns.stop - columns.start
-        return as_csr(sparse.coo_array((data, (row, column)), shape=shape))
+        return as_csr(scipy.sparse.coo_array((data, (row, column)), shape=shape))
 
     def fingerprint(self) -> str:
         return digest_of(self._matrix.row, self._matrix.col, self._matrix.data)
@@ -143,7 +147,7 @@ class CoordinateSource(Source):
 
 def open_sparse(matrix: Any) -> Source:
     check_matrix(matrix.shape, matrix.dtype)
-    form = getattr(matrix, "format", None) if sparse.issparse(matrix) else None
+    form = getattr(matrix, "format", None) if scipy.sparse.issparse(matrix) else None
     if form == "coo":
         return CoordinateSource(matrix)
     return SparseSource(matrix if form in ("csr", "csc") else matrix.tocsr())
