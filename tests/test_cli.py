@@ -148,3 +148,21 @@ def test_a_terminal_gets_a_bar_and_ctrl_c_is_clean(store, tmp_path):
     assert process.returncode == 130
     assert b"pass 1" in shown and b"B/s" in shown and b"Traceback" not in shown
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_an_update_goes_on_from_a_model_that_a_stopped_swap_set_aside(cli, store, tmp_path):
+    x = signal(60, 4)
+    assert cli("update", "m.zarr", store(x[:40]))[0] == 0
+    (work := tmp_path / "m.zarr.partial").mkdir()
+    (work / "written-by-pca-dask").touch()
+    (tmp_path / "m.zarr").rename(work / "old")
+    assert cli("update", "m.zarr", store(x[40:]))[0] == 0
+    np.testing.assert_allclose(pca_dask.load(tmp_path / "m.zarr").mean_, x.mean(axis=0))
+    assert [path.name for path in tmp_path.glob("m.*")] == ["m.zarr"]
+
+
+def test_a_bar_shows_an_outputs_name_as_text(tmp_path, capsys):
+    with pca_dask.progress():
+        pca_dask.to_zarr(signal(20, 4), tmp_path / "\x1b[2Js.zarr")
+    shown = capsys.readouterr().err
+    assert "\\x1b[2Js.zarr" in shown and "\x1b[2J" not in shown

@@ -9,7 +9,7 @@ from typing import NoReturn
 import click
 
 from pca_dask.cli.commands import cli
-from pca_dask.cli.text import printable
+from pca_dask.text import printable
 
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 

@@ -13,8 +13,8 @@ import click
 
 from pca_dask.cli.options import Options
 from pca_dask.cli.running import cluster
-from pca_dask.cli.text import printable
 from pca_dask.engine.progress import listening
+from pca_dask.text import printable
 
 
 @dataclass

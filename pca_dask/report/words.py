@@ -3,11 +3,12 @@
 import numpy as np
 
 from pca_dask.model import Model
+from pca_dask.text import printable
 
 
 def shown(text: object, most: int = 200) -> str:
     """One line without control codes, cut in the middle: long names often differ at the end."""
-    line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+    line = printable(str(text), keep="")
     if len(line) <= most:
         return line
     tail = most // 3

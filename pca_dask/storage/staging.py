@@ -49,10 +49,27 @@ def _locked(folder: Path, purpose: str) -> Iterator[None]:
     try:
         yield
     finally:
-        done = {entry.name for entry in folder.iterdir()} <= {FOLDER_MARK, "lock"}
+        if {entry.name for entry in folder.iterdir()} <= {FOLDER_MARK, "lock"}:
+            with contextlib.suppress(OSError):  # while it is ours: the next run may come at once
+                (folder / FOLDER_MARK).unlink()
+                (folder / "lock").unlink()
         lock.release()
-        if done:
-            shutil.rmtree(folder, ignore_errors=True)
+        with contextlib.suppress(OSError):  # only if it is empty
+            folder.rmdir()
+
+
+@contextlib.contextmanager
+def updating(destination: Destination) -> Iterator[bool]:
+    """From loading to saving, or one of two updates at once would be lost. Says if it exists."""
+    path, work = destination.path, destination.working_folder
+    if not isinstance(path, Path):  # on an object store a model is only ever created
+        yield False
+        return
+    with claimed(path.with_name(f"{path.name}.updating"), "an update"):
+        if (work / "old").exists():  # it is the model, if a swap was stopped half way
+            with claimed(work, f"writing {path.name}"):
+                _clear(work, path)
+        yield any(path.glob("*"))
 
 
 def staged(

@@ -18,7 +18,7 @@ from pca_dask.cli.options import (
 )
 from pca_dask.cli.running import running
 from pca_dask.cli.summary import describe
-from pca_dask.storage.locations import comparable, is_url, place, without_secrets
+from pca_dask.storage.locations import comparable, is_url, place
 
 
 def _settings(options: Options) -> Any:
@@ -88,7 +88,7 @@ def fit(options: Options, outcome: Outcome) -> None:
             write_rows(source, Scores(saved.model, source.layout.dtype), destination, options)
         for name in ("model", "scores"):
             if path := getattr(options, name):
-                outcome.wrote(name, without_secrets(path))
+                outcome.wrote(name, path)
         reporting.write(options, outcome, saved, source, options.report and _plan(options, source))
 
 

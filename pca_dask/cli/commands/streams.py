@@ -1,9 +1,6 @@
 """`update` and `merge`."""
 
-import contextlib
-from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import click
@@ -77,16 +74,18 @@ def _check_unchanged(options: Options, saved: Any) -> None:
             )
 
 
-@contextlib.contextmanager
-def _holding(model: Any) -> Iterator[bool]:
-    """From loading to saving, or one of two updates at once would be lost. Says if it exists."""
-    from pca_dask.storage.staging import claimed
+def _continued(options: Options, *, exists: bool) -> tuple[str, Any, Any]:
+    """The estimator's name, its settings and its stream: the saved model's, or new ones."""
+    from pca_dask.settings import Settings
 
-    if not isinstance(model, Path):  # on an object store a model is only ever created
-        yield False
-        return
-    with claimed(model.with_name(f"{model.name}.updating"), "an update"):
-        yield any(model.glob("*"))
+    if exists:
+        saved = _load_stream(options.model)
+        _check_unchanged(options, saved)
+        settings = replace(saved.settings, memory_limit=options.memory_limit)
+        return saved.estimator, settings, saved.state
+    if options.amnesic and options.solver != "ccipca":
+        raise ValueError("--amnesic needs --solver ccipca.")
+    return _OWNERS[options.solver or "incremental"], gathered(Settings, options), None
 
 
 @command
@@ -100,24 +99,17 @@ def _holding(model: Any) -> Iterator[bool]:
 def update(options: Options, outcome: Outcome) -> None:
     """Teach a streaming MODEL the rows of INPUT, creating it if need be."""
     from pca_dask.fitting.learning import learn, part_name
-    from pca_dask.settings import Settings
     from pca_dask.storage.checkpoint import checkpointing
-    from pca_dask.storage.destination import check_destination
+    from pca_dask.storage.destination import check_apart, check_destination
+    from pca_dask.storage.staging import updating
 
-    settings = gathered(Settings, options)
     target = check_destination(options.model, "model", overwrite=True)
-    owner, stream = _OWNERS[options.solver or "incremental"], None
-    with _holding(target.path) as exists:
-        if exists:
-            saved = _load_stream(options.model)
-            _check_unchanged(options, saved)
-            owner, stream = saved.estimator, saved.state
-            settings = replace(saved.settings, memory_limit=options.memory_limit)
-        if settings.amnesic and owner != "CCIPCA":
-            raise ValueError("--amnesic needs --solver ccipca.")
+    with updating(target) as exists:
+        owner, settings, stream = _continued(options, exists=exists)
         source = inputs.open_input(options, like=stream.intake.features if stream else None)
         read, weights = inputs.read_paths(options, source), inputs.open_weights(options)
-        check_destination(options.model, "model", overwrite=True, inputs=read)
+        for path in read:
+            check_apart(target.path, path, "the input")
         if stream and part_name(source) in stream.parts:
             raise ValueError(
                 f"{options.model} has already learnt this input: rows would count twice."
@@ -125,7 +117,7 @@ def update(options: Options, outcome: Outcome) -> None:
         with checkpointing(options.checkpoint, None, (*read, options.model)) as checkpoint:
             stream = learn(stream, source, settings, owner, weights, checkpoint)
             _save(owner, settings, stream, target, outcome)
-    outcome.wrote("model", without_secrets(options.model))
+    outcome.wrote("model", options.model)
 
 
 @command
@@ -146,4 +138,4 @@ def merge(options: Options, outcome: Outcome) -> None:
         except ValueError as error:
             raise ValueError(f"{without_secrets(path)}: {error}") from error
     _save(first.estimator, first.settings, stream, target, outcome)
-    outcome.wrote("model", without_secrets(options.out))
+    outcome.wrote("model", options.out)
