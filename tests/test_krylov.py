@@ -9,7 +9,8 @@ from scipy import sparse
 from pca_dask import PCA, ConvergenceWarning
 from pca_dask.fitting import search
 from pca_dask.planning import routes
-from pca_dask.solvers import krylov
+from pca_dask.solvers.krylov import iteration, sizes
+from pca_dask.solvers.krylov.solver import Krylov
 
 pytestmark = pytest.mark.usefixtures("small_bands", "float32_always")
 RANK = 300
@@ -27,7 +28,7 @@ SPECTRA = {
 @pytest.fixture
 def krylov_alone(monkeypatch):
     """As on a matrix too large for the exact solvers."""
-    monkeypatch.setattr(routes, "SOLVERS", (krylov.Krylov(),))
+    monkeypatch.setattr(routes, "SOLVERS", (Krylov(),))
 
 
 def lazy(x):
@@ -64,7 +65,7 @@ def test_one_hot_rows_sorted_by_class(krylov_alone):
 
 
 def test_restarts_when_the_basis_is_full(krylov_alone, monkeypatch):
-    monkeypatch.setattr(krylov._Iteration, "_capacity", lambda self: 4 * self._width)
+    monkeypatch.setattr(iteration, "basis_rows", lambda goal, *_: 4 * sizes.block_width(goal))
     x = with_spectrum(480, 700, SPECTRA["flat"])
     pca = PCA(5).fit(lazy(x))
     assert pca.n_passes_ > 6

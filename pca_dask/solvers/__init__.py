@@ -3,7 +3,7 @@
 from pca_dask.solvers.base import Precision, Solver
 from pca_dask.solvers.covariance import Covariance
 from pca_dask.solvers.gram import Gram
-from pca_dask.solvers.krylov import Krylov
+from pca_dask.solvers.krylov.solver import Krylov
 from pca_dask.solvers.tsqr import Tsqr
 
 SOLVERS: tuple[Solver, ...] = (

@@ -11,10 +11,10 @@ import numpy as np
 from scipy import linalg
 
 from pca_dask.blocks import Array, Block
+from pca_dask.kernels.rows import inner, multiply
 from pca_dask.kernels.tiles import column_norms, norm
 from pca_dask.solvers import sketch
 from pca_dask.solvers.base import Goal, Solution
-from pca_dask.solvers.krylov_basis import inner, multiply
 from pca_dask.solvers.sketch import Sketch
 
 _FRESH_ROWS = 4  # of each batch, tried as directions that the vectors may lack

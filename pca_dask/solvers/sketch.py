@@ -11,11 +11,11 @@ import numpy as np
 
 from pca_dask.blocks import Array, Block
 from pca_dask.kernels.finite import require_finite
+from pca_dask.kernels.rows import multiply, row_products
 from pca_dask.kernels.tiles import column_norms, norm, root_weights, rough_mean, shift_into, spans
 from pca_dask.moments import EPS, Centre, Moments
 from pca_dask.solvers import spectrum
 from pca_dask.solvers.base import Goal, Solution, rounding_error
-from pca_dask.solvers.krylov_basis import multiply, row_products
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from pca_dask.errors import NonFiniteError
 from pca_dask.kernels.finite import require_finite
 from pca_dask.kernels.threads import blas_threads_for
 from pca_dask.kernels.tiles import norm
-from pca_dask.solvers import krylov
 from pca_dask.solvers.base import Goal, OutOfRangeError, Precision, Start, squaring_error
-from pca_dask.solvers.krylov_operator import ScatterOperator
+from pca_dask.solvers.krylov.operator import ScatterOperator
+from pca_dask.solvers.krylov.sizes import n_guesses
 from pca_dask.solvers.rounding import FLOAT32_FLOOR
 from pca_dask.solvers.sample import SamplePCA, decompose, draw
 
@@ -67,7 +67,7 @@ def _forecast(sample: list[Block], goal: Goal, wants_start: bool) -> Forecast:
     rank, start = goal.rank, None
     for precision in (Precision.SINGLE, Precision.DOUBLE)[min(goal.precision, Precision.DOUBLE) :]:
         with contextlib.suppress(OutOfRangeError):
-            found = decompose(sample, goal, precision, krylov.n_guesses(goal) * wants_start)
+            found = decompose(sample, goal, precision, n_guesses(goal) * wants_start)
             rank, start = _rank(goal, found), found.start if wants_start else None
             if precision >= goal.precision and _is_enough(precision, goal, found, rank):
                 return Forecast(precision, rank, start)

@@ -14,6 +14,7 @@ import numpy as np
 from scipy import linalg
 
 from pca_dask.blocks import Array
+from pca_dask.kernels.rows import multiply
 from pca_dask.kernels.threads import blas_threads_for
 from pca_dask.kernels.tiles import norm
 from pca_dask.kernels.triangle import empty_triangle, stacked
@@ -21,7 +22,6 @@ from pca_dask.moments import Centre
 from pca_dask.solvers import covariance, sketch
 from pca_dask.solvers.base import Goal, OutOfRangeError, Precision, Solution, squaring_error
 from pca_dask.solvers.covariance import Scatter, ScatterPass
-from pca_dask.solvers.krylov_basis import multiply
 from pca_dask.solvers.sketch import Sketch
 from pca_dask.solvers.tsqr import Triangle, TrianglePass
 

@@ -4,11 +4,11 @@ import numpy as np
 
 from pca_dask.blocks import Array
 from pca_dask.kernels.lapack import add_product
+from pca_dask.kernels.rows import inner
 from pca_dask.kernels.tiles import norm, spans
 from pca_dask.moments import Centre, Moments
 from pca_dask.solvers.base import Goal, OutOfRangeError, Precision, Run
-from pca_dask.solvers.krylov_basis import inner
-from pca_dask.solvers.krylov_product import Product, ProductPass
+from pca_dask.solvers.krylov.product import Product, ProductPass
 from pca_dask.solvers.spectrum import underflowed
 
 

@@ -1,0 +1,205 @@
+"""The loop: apply the operator, assess the basis, and go on, stop or ask for another plan."""
+
+import math
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+
+from pca_dask.blocks import Array
+from pca_dask.kernels.rows import orthonormalised
+from pca_dask.kernels.threads import blas_threads_for
+from pca_dask.kernels.tiles import norm
+from pca_dask.moments import EPS, Moments
+from pca_dask.solvers import spectrum
+from pca_dask.solvers.base import Attempt, Goal, Precision, Run, Solution, Start, rounding_error
+from pca_dask.solvers.krylov.assessment import Assessment
+from pca_dask.solvers.krylov.basis import Basis
+from pca_dask.solvers.krylov.operator import ScatterOperator
+from pca_dask.solvers.krylov.sizes import basis_rows, block_width, n_guesses
+
+_PATIENCE = {Precision.SINGLE: 12, Precision.DOUBLE: 100, Precision.FULL: 100}
+
+
+class Iteration:
+    def __init__(self, run: Run, goal: Goal, attempt: Attempt) -> None:
+        d = goal.layout.n_features
+        start = attempt.start or Start(Moments(1, np.zeros(d), np.ones(d)), np.empty((0, d)))
+        self._goal, self._attempt, self._width = goal, attempt, block_width(goal)
+        self._operator = ScatterOperator(run, goal, attempt.precision, start.moments)
+        self._random = np.random.default_rng(goal.settings.seed)
+        capacity = basis_rows(goal, attempt.precision, attempt.spare_bytes)
+        self._basis = Basis(capacity, d, attempt.precision.dtype)
+        self._confirmed = np.empty(0)  # values that outlived a start with new random rows
+        self._locked_values = np.empty(0)
+        self._passes = 0
+        self._history: list[float] = []  # how far from done, after each pass
+        self._begin(start.components)
+
+    def solve(self) -> Solution:
+        while True:
+            self._step()
+            now = self._assess()
+            self._history.append(self._distance(now))
+            retry = self._verdict(now)
+            if retry == {} and self._may_lack_copies(now):
+                self._confirmed = now.found.values[: now.wanted]
+                found = self._basis.combine(now.found.vectors[:, : now.wanted])
+                self._begin(found[self._basis.locked :])
+            elif retry is not None or self._passes >= self._attempt.passes_left:
+                return self._solution(now, self._final_errors(now, retry == {}), retry or {})
+            elif not self._lock(now):
+                self._prepare_next(now)
+
+    def _algebra(self) -> AbstractContextManager[None]:
+        return blas_threads_for(self._width**2 * self._goal.layout.n_features)
+
+    def _begin(self, guesses: Array) -> None:
+        guesses = guesses[: n_guesses(self._goal)]
+        with self._algebra():
+            self._n_random = self._basis.begin(guesses, self._width, self._random)
+        self._history, self._n_applied = [], self._width
+
+    def _step(self) -> None:
+        operator, basis = self._operator, self._basis
+        while True:
+            gain, was_measured = operator.gain, operator.measured
+            products = operator.apply(basis.pending[: self._n_applied])
+            self._passes += 1
+            usable = operator.measured
+            if not was_measured and self._goal.settings.standardize:
+                factors = np.divide(gain, operator.gain, out=np.ones_like(gain), where=gain != 0)
+                usable &= basis.rescale_pending(factors, products)
+            if usable or self._passes >= self._attempt.passes_left:
+                with self._algebra():
+                    return basis.absorb(products)
+            self._begin(products)
+
+    def _roots(self, values: Array) -> Array:
+        return np.sqrt(values) * self._operator.unit
+
+    def _assess(self) -> Assessment:
+        with blas_threads_for(20 * self._width**3):
+            found = self._basis.estimates()
+        roots = self._roots(np.concatenate([self._locked_values, found.values]))
+        return Assessment(
+            self._goal,
+            found,
+            self._locked_values,
+            count=spectrum.choose_count(self._goal, self._operator.moments, roots),
+            width=len(self._basis.pending) or self._width,
+            is_first=not self._history,
+            float32_slip=self._operator.slip
+            if self._attempt.precision is Precision.SINGLE
+            else None,
+        )
+
+    def _distance(self, now: Assessment) -> float:
+        """At most 1 once the wanted values are accurate and no larger one can be hidden."""
+        if now.only_rounding_is_left:
+            return 0
+        hidden = self._basis.hidden_overlap(now.found, now.n_settled, now.threshold)
+        return float(max(now.shortfall[: now.wanted].max(initial=0), min(hidden, 1e3) ** 2))
+
+    def _verdict(self, now: Assessment) -> dict[str, Any] | None:
+        """{} when done, changes to the goal when another plan is needed, None to go on."""
+        goal, precision, rival = self._goal, self._attempt.precision, self._attempt.rival_passes
+        converged, exhausted = self._history[-1] <= 1, not len(self._basis.pending)
+        if now.count > goal.rank and (self._passes > 1 or exhausted) and not converged:
+            return {"rank": self._larger_rank(now)}
+        if converged and (exhausted or self._passes >= goal.settings.min_passes):
+            return {} if now.count <= goal.rank + 4 or exhausted else {"rank": now.count}
+        # Until values settle, cheap passes make as much progress as dear ones.
+        settling = (now.truncation < 100 * now.rounding)[: now.wanted].all()
+        if now.too_coarse.any() and settling and precision is not Precision.FULL:
+            return {"precision": precision.next}
+        if self._is_stuck() or (exhausted and not now.too_coarse.any()):
+            is_last = precision is Precision.FULL
+            return {"may_iterate": False} if is_last else {"precision": precision.next}
+        if self._passes > 1 and (left := self._passes_left(now)) > rival:
+            return {"krylov_passes": math.ceil(min(left, 10 * rival)), "stalled": True}
+        return None
+
+    def _may_lack_copies(self, now: Assessment) -> bool:
+        """r random rows find only r copies of a value, so a cluster of r may have more members."""
+        wanted, is_whole = now.wanted, self._width == self._goal.layout.n_features
+        if self._n_random >= wanted or is_whole or self._passes + 2 > self._attempt.passes_left:
+            return False
+        if len(self._confirmed) == wanted:
+            risen = now.found.values[:wanted] > self._confirmed * (1 + 2 * now.allowed[:wanted])
+            if not risen.any():
+                return False
+        return now.has_cluster(self._n_random)
+
+    def _prepare_next(self, now: Assessment) -> None:
+        self._n_applied = self._width
+        if self._basis.is_full:
+            self._basis.restart(now.found, now.threshold)
+        elif self._passes > 1 and math.log(2 * self._history[-1] + 1) < now.rate:
+            # One more pass should do, with room to spare: it needs only the wanted residuals.
+            self._n_applied = self._basis.focus(
+                now.found, now.wanted + 4, now.wanted, now.threshold
+            )
+
+    def _larger_rank(self, now: Assessment) -> int:
+        """For a variance fraction: no later value is larger than the last one that is trusted."""
+        found, count = now.found, now.count
+        trusted = found.values[: self._goal.rank]
+        total = (norm(self._goal.norms(self._operator.moments)) / self._operator.unit) ** 2
+        missing = (
+            (self._goal.settings.fraction or 0) * total - trusted.sum() - self._locked_values.sum()
+        )
+        at_least = len(trusted) + int(missing / max(trusted[-1], 1e-12))
+        reached = count < len(found.values)
+        return min(count + 4 if reached else max(2 * count, at_least), *self._goal.layout.shape)
+
+    def _is_stuck(self) -> bool:
+        patience, history = _PATIENCE[self._attempt.precision], self._history
+        return len(history) > patience and min(history[-patience:]) > min(history[:-patience]) / 2
+
+    def _passes_left(self, now: Assessment) -> float:
+        """By Chebyshev's rate for the gap or by the last pass's gain, whichever is better."""
+        if self._passes > 2 * self._attempt.rival_passes + 3:
+            return math.inf
+        *earlier, distance = (math.log(max(value, 1)) for value in self._history)
+        rate = max(now.rate, earlier[-1] - distance if earlier else math.inf, 1e-3)
+        return distance / rate
+
+    def _lock(self, now: Assessment) -> bool:
+        """Project out large values once they are exact, so that they stop drowning small ones."""
+        found, coarse = now.found, now.too_coarse
+        if self._attempt.precision is not Precision.FULL or not coarse.any():
+            return False
+        ritz = found.ritz_values
+        count = max(min(int(coarse.argmax()), int((ritz > 1e-4 * ritz[0]).sum())), 1)
+        residuals = np.linalg.norm(found.residuals[:, :count], axis=0)
+        first = self._locked_values.max(initial=ritz[0])
+        self._history[-1] = float((residuals / (4 * EPS * np.sqrt(ritz[:count] * first))).max())
+        if self._history[-1] > 1:
+            return False
+        self._locked_values = np.concatenate([self._locked_values, ritz[:count]])
+        self._begin(self._basis.lock(found, count, n_guesses(self._goal)))
+        return True
+
+    def _final_errors(self, now: Assessment, converged: bool) -> Array:
+        errors = np.minimum(now.truncation + now.rounding, 1)[: now.wanted]
+        if not converged:  # not shown to be right, whatever the residuals say
+            return np.maximum(errors, min(self._history[-1] * self._goal.tol, 1))
+        return np.zeros_like(errors) if now.only_rounding_is_left else errors
+
+    def _solution(self, now: Assessment, errors: Array, retry: dict[str, Any]) -> Solution:
+        goal, moments, precision = self._goal, self._operator.moments, self._attempt.precision
+        kept = self._roots(now.values[: now.count])
+        components = self._basis.combine(now.found.vectors[:, : len(errors)])[: len(kept)]
+        if precision is Precision.SINGLE:
+            components = orthonormalised(components)
+        errors = np.concatenate([np.zeros(self._basis.locked), errors])[: len(kept)]
+        score_norms = kept
+        if not goal.settings.center:
+            means = np.abs(components @ (moments.mean * self._operator.gain))
+            means *= np.sqrt(moments.weight)
+            score_norms = np.sqrt(np.maximum(kept - means, 0) * (kept + means))
+        rest, rest_error = spectrum.rest_by_difference(goal, moments, kept, precision)
+        rest_error *= precision is Precision.SINGLE  # float64 is the best that this solver has
+        errors = np.maximum(errors, rounding_error(kept))
+        return Solution(moments, kept, components, score_norms, rest, errors, rest_error, retry)

@@ -1,0 +1,53 @@
+"""What the planner sees of Krylov: its cost."""
+
+from dataclasses import replace
+
+from pca_dask.solvers.base import (
+    ENTRY_SECONDS,
+    PRODUCT_FLOPS,
+    Attempt,
+    Cost,
+    Goal,
+    Precision,
+    Run,
+    Solution,
+    Sweep,
+)
+from pca_dask.solvers.krylov import product as tiling
+from pca_dask.solvers.krylov.iteration import Iteration
+from pca_dask.solvers.krylov.sizes import basis_rows, block_width
+
+_SPARSE_FLOPS = 8e9
+
+
+class Krylov:
+    name = "randomized"
+    iterates = True
+    precisions: tuple[Precision, ...] = tuple(Precision)
+
+    def cost(self, goal: Goal, precision: Precision) -> Cost:
+        (n, d), b, size = goal.layout.shape, block_width(goal), precision.dtype.itemsize
+        vector_bytes, density = b * d * size, goal.layout.density
+        if density is None:
+            seconds = n * d * size / 8 * (4.6 * b / PRODUCT_FLOPS + 3 * ENTRY_SECONDS)
+            scratch = size * min(min(n, tiling.TILE_ROWS) * d, tiling.SHIFTED_ENTRIES) * 3 // 2
+            good_step = 100
+        else:
+            seconds = n * d * density * size / 8 * (4 * b / _SPARSE_FLOPS + 10 * ENTRY_SECONDS)
+            rows = min(n, tiling.SPARSE_TILE_ROWS, max(int(2e6 / (d * density)), int(8 / density)))
+            scratch = vector_bytes + rows * b * size
+            good_step = min(int(8 / density), tiling.SPARSE_TILE_ROWS)
+        flushes = size == 4 and n > tiling.FLOAT32_ROWS
+        passes = goal.krylov_passes * (3 if precision is Precision.FULL else 1)
+        lane_bytes = vector_bytes + 8 * b * d * flushes + scratch + 16 * d
+        summary_bytes = 8 * b * d if flushes else vector_bytes
+        sweep = Sweep(seconds, lane_bytes, summary_bytes, good_step, repeats=passes)
+        sweep = sweep if density is None else replace(sweep, band_copies=1.5)
+        rows = basis_rows(goal, precision)
+        basis = size * rows * d + 64 * rows**2 + 100 * d
+        algebra = vector_bytes * (3 * b / PRODUCT_FLOPS + 2 * ENTRY_SECONDS) + (3 * b) ** 3 / 4e9
+        finish = basis + summary_bytes + max(2 * vector_bytes, 24 * goal.rank * d)
+        return Cost((sweep,), 0.03 + (passes + 1) * algebra, finish, basis + vector_bytes)
+
+    def solve(self, run: Run, goal: Goal, attempt: Attempt) -> Solution:
+        return Iteration(run, goal, attempt).solve()
