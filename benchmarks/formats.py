@@ -85,24 +85,28 @@ FORMATS = {  # how to write it, and how its library reads it whole
 }
 
 
-def run_here(path: Path, memory_limit: str) -> None:
+def run_once(path: Path, memory_limit: str):
     """Out of core within the limit or, without one, read whole and then fitted."""
     if memory_limit:
         pca, seconds, peak = measured(lambda: PCA(K, memory_limit=memory_limit).fit(path))
-        reading = 0
-    else:
-        data, reading, _ = measured(lambda: FORMATS[path.name][1](path))
-        if isinstance(data, pa.Table | pd.DataFrame):  # not timed, so as not to flatter ourselves
-            data = (data.to_pandas() if isinstance(data, pa.Table) else data).to_numpy()
-        pca, seconds, peak = measured(lambda: PCA(K).fit(data))
-        seconds += reading
-    print(json.dumps([seconds, reading, peak, pca.explained_variance_.tolist()]))
+        return seconds, 0, peak, pca.explained_variance_.tolist()
+    data, reading, _ = measured(lambda: FORMATS[path.name][1](path))
+    if isinstance(data, pa.Table | pd.DataFrame):  # not timed, so as not to flatter ourselves
+        data = (data.to_pandas() if isinstance(data, pa.Table) else data).to_numpy()
+    pca, seconds, peak = measured(lambda: PCA(K).fit(data))
+    return seconds + reading, reading, peak, pca.explained_variance_.tolist()
+
+
+def run_here(path: str, memory_limit: str, repeats: str) -> None:
+    """In one process, since a virtual machine can take seconds to hand a new one 2 GB."""
+    runs = [run_once(Path(path), memory_limit) for _ in range(int(repeats))]
+    seconds, reading, _, variances = min(runs)
+    print(json.dumps([seconds, reading, max(run[2] for run in runs), variances]))
 
 
 def best_run(path: Path, memory_limit: str, repeats: int):
-    command = [sys.executable, __file__, "--one", str(path), memory_limit]
-    runs = [subprocess.run(command, stdout=subprocess.PIPE, check=True) for _ in range(repeats)]
-    return sorted(json.loads(run.stdout) for run in runs)[0]
+    command = [sys.executable, __file__, "--one", str(path), memory_limit, str(repeats)]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
 
 def main() -> None:
@@ -110,7 +114,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("formats", nargs="*", default=list(FORMATS))
     parser.add_argument("--memory-limit", default="500MB")
-    parser.add_argument("--repeats", type=int, default=3, help="0 only writes the files")
+    parser.add_argument("--repeats", type=int, default=5, help="0 only writes the files")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
     print("| file | fit, s | read + fit in memory, s | ratio | added peak MB | variances differ |")
@@ -128,4 +132,4 @@ def main() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    run_here(Path(sys.argv[2]), sys.argv[3]) if sys.argv[1:2] == ["--one"] else main()
+    run_here(*sys.argv[2:]) if sys.argv[1:2] == ["--one"] else main()
