@@ -396,7 +396,7 @@ def test_a_gap_is_named_by_its_column(table):
 def test_the_labels_of_a_dask_frame_follow_its_scores(out):
     frame = IRIS.assign(y=np.arange(150) * 7 % 150)
     lazy = dd.from_pandas(frame, 5)
-    lazy = lazy.query("index >= 40").shuffle("y", shuffle_method="tasks")
+    lazy = lazy.query("index >= 40").shuffle("y")
     opened = pca_dask.open(lazy, exclude="y")
     pca = PCA().fit(opened)
     for data in (lazy, opened):
@@ -447,3 +447,9 @@ def test_tensors_and_numbers_that_begin_late_are_features():
     np.testing.assert_array_equal(values("x.parquet"), X)
     late = pd.DataFrame({"a": 0.5, "b": pd.Series([None] * 1100 + [1.5], dtype=object)})
     assert values(late)[-1].tolist() == [0.5, 1.5]
+
+
+def test_a_dask_frame_that_is_sorted_or_merged_keeps_every_row():
+    lazy = dd.from_pandas(IRIS.assign(key=np.arange(150) * 7 % 150), 10)
+    assert_exact(PCA().fit(lazy.set_index("key")), X)
+    assert_exact(PCA().fit(lazy.merge(lazy[["key"]], on="key")[NAMES]), X)

@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from pca_dask.blocks import Array, Layout
 from pca_dask.errors import DataError
 from pca_dask.kernels.tiles import spans
@@ -32,19 +34,25 @@ class ParquetSource(Source):
         if len(set(names := schema.names)) < len(names):
             raise DataError(f"{file.path} has two columns of one name. Rename one.")
         choice, dtype = choose_from(schema, partial(_sample, parquet, opened, schema), options)
-        self.paths = (file.path,)
         choice.describe(self)
-        (width,), used = choice.features.shape, [names[i] for i in choice.positions]
+        self.paths = (file.path,)
+        self._labels = Stream(parquet, choice.features.labels, _LABEL_ROWS, resumes=True)
+        self._divide([names[i] for i in choice.positions], dtype)
+        parquet.forget()
+
+    def _divide(self, used: list[str], dtype: np.dtype[Any]) -> None:
+        """Into runs of columns that are decoded together. Vectors stay in one run."""
+        parquet, (width,) = self._parquet, self.features.shape
         height, decoder = _tallest_group(parquet.metadata, set(used))
         at_once = decoder <= _MOST_DECODER_BYTES or width != len(used)
         run = len(used) if at_once else max(1, int(len(used) * _RUN_DECODER_BYTES / decoder))
         run_bytes = (width if at_once else run) * dtype.itemsize
         batch_rows = min(max(1, int(_BATCH_BYTES / run_bytes)), height)
+        stream = partial(Stream, parquet, batch_rows=batch_rows, resumes=at_once)
         self._runs = [
-            (slice(0, width) if at_once else part, Stream(parquet, used[part], batch_rows, at_once))
+            (slice(0, width) if at_once else part, stream(used[part]))
             for part in spans(len(used), run)
         ]
-        self._labels = Stream(parquet, choice.features.labels, _LABEL_ROWS, True)
         is_streamed = at_once and height * run_bytes > _SMALL_GROUP_BYTES
         held = 6 * batch_rows * run_bytes + decoder * run / len(used)
         self.layout = Layout(
@@ -55,7 +63,6 @@ class ParquetSource(Source):
             fixed_bytes=held + 10 * parquet.metadata.serialized_size,
             read_rate=6e8,
         )
-        parquet.forget()
 
     def reader(self) -> Reader:
         scratch, opened = BandBuffer(self.layout.dtype), self._parquet.opener()
@@ -105,7 +112,9 @@ def _sample(
 ) -> Sequence[Any]:
     field = schema.field(position)
     count = min(10 if field.type.num_fields else SAMPLE_ROWS, parquet.edges[-1])
-    batches = Stream(parquet, [field.name], max(count, 1), False).batches(slice(0, count), opened)
+    batches = Stream(parquet, [field.name], max(count, 1), resumes=False).batches(
+        slice(0, count), opened
+    )
     return [cell for batch in batches for cell in batch.column(0).to_pylist()]
 
 
