@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -66,13 +66,13 @@ SCORES = Features((), dims=(COMPONENT,))  # what scores are like, however many t
 
 
 @contextlib.contextmanager
-def naming(features: Features) -> Iterator[None]:
-    """Have an error about an entry name its feature."""
+def naming(features: Features, origin: Callable[[int], str] = lambda row: "") -> Iterator[None]:
+    """Have an error about an entry name its feature, and the `origin` of its row."""
     try:
         yield
     except NonFiniteError as error:
-        place = features.place_of(error.column)
-        raise NonFiniteError(error.value, error.row, error.column, error.context, place) from None
+        places = error.context or origin(error.row), features.place_of(error.column)
+        raise NonFiniteError(error.value, error.row, error.column, *places) from None
 
 
 def check_features(expected: Features, given: Features, owner: str) -> None:

@@ -386,7 +386,7 @@ def test_a_gap_is_named_by_its_column(table):
     holed = IRIS[["species", *NAMES]].copy()
     holed.loc[70, "petal length"] = np.nan
     pca = PCA(2).fit(table(IRIS))
-    with pytest.raises(ValueError, match=r"row 70 .*, column 'petal length'"):
+    with pytest.raises(ValueError, match=r"row 70\b.*, column 'petal length'"):
         PCA().fit(table(holed))
     with pytest.raises(ValueError, match="column 'petal length'"):
         np.asarray(pca.transform(table(holed)))
@@ -428,6 +428,9 @@ def test_a_bad_cell_in_one_of_many_files_names_the_file(csv):
     csv(text(), "part-1.csv")
     csv(with_line(9, "5.0,oops,1.0,0.2,setosa\n"), "part-2.csv")
     with pytest.raises(ValueError, match=r"'oops' in row 9 of the data in .*part-2\.csv"):
+        PCA().fit("part-*.csv")
+    csv(with_line(9, "5.0,,1.0,0.2,setosa\n"), "part-2.csv")
+    with pytest.raises(ValueError, match=r"row 158, which is row 8 of .*part-2\.csv"):
         PCA().fit("part-*.csv")
 
 

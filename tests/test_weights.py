@@ -172,6 +172,9 @@ def test_the_command_line_guards_its_weights(cli):
     pca_dask.to_zarr(np.ones(40), "w.zarr")
     flags = "--sample-weight", "w.zarr", "--scores", "w.zarr", "--overwrite"
     assert "is the input" in cli("fit", "x.npy", *flags)[2]
+    pd.DataFrame(signal(40, 2), columns=["a", "b"]).to_csv("x.csv")
+    pd.Series({"B": 1.5, "A": 2.5}, name="gain").to_csv("gains.csv")
+    assert "no weight for 'a'" in cli("fit", "x.csv", "--feature-weights", "gains.csv")[2]
     np.save("gains.npy", [1, 2, 3])
     assert cli("update", "m", "x.npy")[0] == 0
     assert (

@@ -49,9 +49,11 @@ def _read(path: Any, features: Features) -> Any:
     if features.names and found.names and n == 1 < d:
         return dict(zip(found.names, values[0], strict=True))
     if features.names and found.labels and d == 1:
-        for names in source.label_reader()(slice(0, n)).values():
-            if set(names := [str(name).strip() for name in names]) & set(features.names):
-                return dict(zip(names, values[:, 0], strict=True))
+        labels, known = source.label_reader()(slice(0, n)).values(), set(features.names)
+        columns = [[str(name).strip() for name in column] for column in labels]
+        names = max(columns, key=lambda column: len(known.intersection(column)))
+        if known.intersection(names) or names != list(map(str, range(n))):  # or a saved index
+            return dict(zip(names, values[:, 0], strict=True))
     return values.ravel() if values.size == math.prod(features.shape) in (n, d) else values
 
 

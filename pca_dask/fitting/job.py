@@ -92,7 +92,7 @@ class Job:
             self.source, self._passes = self.source.with_known_length(), None
 
     def peek(self, function: Callable[[list[Block]], Result], schedule: Schedule) -> Result | None:
-        with naming(self.source.features):
+        with naming(self.source.features, self.source.origin):
             return self.passes.peek(PreparedLook(function, self.preparation), schedule)
 
     def run(self, task: Pass[Summary], schedule: Schedule, name: str) -> Summary:
@@ -101,7 +101,7 @@ class Job:
             PreparedPass(task, self.preparation),
             self._bookmark(task, schedule.axis),
         )
-        with naming(self.source.features):
+        with naming(self.source.features, self.source.origin):
             summary = self.passes.run(prepared, schedule, stage, bookmark)
         if summary is None:
             raise DataError("The input has 0 sample(s), and a variance needs at least 2 rows.")
@@ -114,7 +114,7 @@ class Job:
         self.n_passes += 1
         stage, prepared = f"pass {self.n_passes} ({name})", _PreparedFold(task, self.preparation)
         bookmark = self._bookmark(task, (state, schedule.step, seed))
-        with naming(self.source.features):
+        with naming(self.source.features, self.source.origin):
             return self.passes.fold(prepared, state, schedule, stage, bookmark, seed)
 
     def _bookmark(self, task: Any, details: Any) -> Bookmark:

@@ -3,6 +3,7 @@
 `gzip` and `zipfile` seek by inflating from the top, which makes reading in parts quadratic.
 """
 
+import io
 import weakref
 import zlib
 from collections.abc import Callable
@@ -110,13 +111,18 @@ def read_range(read: ReadInto, offset: int, count: int) -> bytearray:
 
 
 class _Plain:
+    """Unbuffered, since a buffer costs each short read a second system call."""
+
     def __init__(self, content: Bytes) -> None:
-        self._start, self._stream = content.start, Path(content.file.path).open("rb")  # noqa: SIM115
+        self._start, self._stream = content.start, io.FileIO(content.file.path)
         weakref.finalize(self, self._stream.close)
 
     def __call__(self, offset: int, out: memoryview) -> int:
         self._stream.seek(self._start + offset)
-        return self._stream.readinto(out)
+        done = 0
+        while done < len(out) and (count := self._stream.readinto(out[done:])):
+            done += count
+        return done
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -75,8 +76,9 @@ class RawReader:
                 out[run] = self._fill(rows, start + run.start * row_bytes)[:, *region[1:]]
             return out
         start += region[1].start * row_bytes // row_shape[0]
+        step = self._fill if out.shape[2:] == row_shape[1:] else partial(self._gather, region[1:])
         for i, row in enumerate(out):
-            self._gather(region[1:], row, start + i * row_bytes)
+            step(row, start + i * row_bytes)
         return out
 
 

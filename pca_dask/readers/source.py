@@ -38,6 +38,10 @@ class Source(ABC):
         """A function from rows to the columns that name them, to go beside their scores."""
         return lambda rows: {name: values[rows] for name, values in self.row_labels.items()}
 
+    def origin(self, row: int) -> str:
+        """What an error should add to a row's number, for a user to find it."""
+        return ""
+
     def release(self) -> None:  # noqa: B027 - most sources keep nothing
         """Drop what is kept between reads only to make them faster."""
 

@@ -78,6 +78,10 @@ class StackedSource(Source):
 
         return read
 
+    def origin(self, row: int) -> str:
+        index, own = next(self._pieces(slice(row, row + 1)))
+        return f", which is row {own.start} of {self._parts[index].paths[0]}"
+
     def fingerprint(self) -> str | None:
         stamps = [part.fingerprint() for part in self._parts]
         return None if None in stamps else str(stamps)
