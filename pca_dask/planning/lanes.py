@@ -50,7 +50,10 @@ def best_lanes(
     fitting = [choice for choice in choices if choice.peak_bytes <= resources.memory]
     if not fitting:
         return min(choices, key=lambda choice: choice.peak_bytes)
-    best = min(fitting, key=lambda choice: choice.seconds + choice.peak_bytes / _FRESH_PAGE_RATE)
+    best = min(
+        fitting,
+        key=lambda choice: sweep.repeats * choice.seconds + choice.peak_bytes / _FRESH_PAGE_RATE,
+    )
     return replace(best, schedule=replace(best.schedule, regular=True)) if unit else best
 
 

@@ -135,11 +135,17 @@ class Iteration:
         self._n_applied = self._width
         if self._basis.is_full:
             self._basis.restart(now.found, now.threshold)
+        elif self._goal.layout.density is not None and self._only_probe_is_left(now):
+            self._n_applied = self._basis.focus(now.found, 0, now.n_settled, now.threshold)
         elif self._passes > 1 and math.log(2 * self._history[-1] + 1) < now.rate:
             # One more pass should do, with room to spare: it needs only the wanted residuals.
             self._n_applied = self._basis.focus(
                 now.found, now.wanted + 4, now.wanted, now.threshold
             )
+
+    def _only_probe_is_left(self, now: Assessment) -> bool:
+        """A sparse pass costs by its width, and ruling out a hidden value needs few vectors."""
+        return self._n_random > 0 and bool((now.shortfall[: now.wanted] <= 1).all())
 
     def _larger_rank(self, now: Assessment) -> int:
         """For a variance fraction: no later value is larger than the last one that is trusted."""

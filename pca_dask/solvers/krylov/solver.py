@@ -17,7 +17,7 @@ from pca_dask.solvers.krylov import product as tiling
 from pca_dask.solvers.krylov.iteration import Iteration
 from pca_dask.solvers.krylov.sizes import basis_rows, block_width
 
-_SPARSE_FLOPS = 8e9
+_SPARSE_FLOPS, _CACHE_BYTES = 8e9, 2e6
 
 
 class Krylov:
@@ -33,10 +33,12 @@ class Krylov:
             scratch = size * min(min(n, tiling.TILE_ROWS) * d, tiling.SHIFTED_ENTRIES) * 3 // 2
             good_step = 100
         else:
-            seconds = n * d * density * size / 8 * (4 * b / _SPARSE_FLOPS + 10 * ENTRY_SECONDS)
-            rows = min(n, tiling.SPARSE_TILE_ROWS, max(int(2e6 / (d * density)), int(8 / density)))
+            flops = _SPARSE_FLOPS / (1 if vector_bytes < _CACHE_BYTES else 2)
+            seconds = n * d * density * size / 8 * (4 * b / flops + 10 * ENTRY_SECONDS)
+            # Each band adds a dense product to the sum, so it should hold many entries a column.
+            good_step = min(int(40 / density), tiling.SPARSE_TILE_ROWS)
+            rows = min(n, tiling.SPARSE_TILE_ROWS, max(int(2e6 / (d * density)), 2 * good_step))
             scratch = vector_bytes + rows * b * size
-            good_step = min(int(8 / density), tiling.SPARSE_TILE_ROWS)
         flushes = size == 4 and n > tiling.FLOAT32_ROWS
         passes = goal.krylov_passes * (3 if precision is Precision.FULL else 1)
         lane_bytes = vector_bytes + 8 * b * d * flushes + scratch + 16 * d
