@@ -1,7 +1,8 @@
-"""Three BLAS and LAPACK routines, called in place and without the GIL.
+"""Four BLAS and LAPACK routines, called in place and without the GIL.
 
 SciPy's Python wrappers hold the GIL, which would serialise the lanes, and NumPy cannot add a
 product into an existing matrix. SciPy publishes the same routines as C function pointers.
+NumPy has a BLAS of its own, whose threads spin against SciPy's, so a lane keeps to these.
 """
 
 import ctypes
@@ -76,6 +77,15 @@ def add_product(out: Array, a: Array, b: Array, *, alpha: float = 1.0, beta: flo
     forms = [b"N" if plain else b"T" for plain in (b_plain, a_plain)]
     sizes = out.shape[1], len(out), len(b)
     _call("gemm", out.dtype, *forms, *sizes, alpha, b, b_lead, a, a_lead, beta, out, lead)
+
+
+def weighted_sums(weights: Array, rows: Array) -> Array:
+    """weights' rows, for rows whose entries are contiguous."""
+    weights, sums = np.ascontiguousarray(weights, rows.dtype), np.zeros(rows.shape[1], rows.dtype)
+    c_order, lead = _as_fortran(rows)
+    assert c_order and len(weights) == len(rows)
+    _call("gemv", rows.dtype, b"N", len(sums), len(rows), 1.0, rows, lead, weights, 1, 0.0, sums, 1)
+    return sums
 
 
 def add_rows_to_triangle(triangle: Array, tile: Array) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from pca_dask.blocks import Array, Block
 from pca_dask.kernels.finite import require_finite
-from pca_dask.kernels.lapack import add_product, add_scatter
+from pca_dask.kernels.lapack import add_product, add_scatter, weighted_sums
 from pca_dask.kernels.scatter import ScatterSum
 from pca_dask.kernels.threads import blas_threads
 from pca_dask.kernels.tiles import Scratch, column_squares, rough_mean, shifted_tiles
@@ -71,7 +71,7 @@ class ScatterLane:
         shift = rough_mean(block, self._dtype)
         sums = np.zeros(len(shift))
         for tile, roots in shifted_tiles(block, shift, self._scratch, _tile_rows(len(shift))):
-            sums += np.dot(roots, tile)
+            sums += weighted_sums(roots, tile)
             diagonal = self._sum.add(tile)
             if self._dtype == np.float32:
                 self._slip += diagonal - column_squares(tile)

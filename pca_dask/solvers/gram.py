@@ -13,7 +13,7 @@ import numpy as np
 
 from pca_dask.blocks import COLUMNS, ROWS, Array, Block, is_sparse
 from pca_dask.kernels.finite import require_finite
-from pca_dask.kernels.lapack import add_product, add_rows_to_triangle
+from pca_dask.kernels.lapack import add_product, add_rows_to_triangle, weighted_sums
 from pca_dask.kernels.scatter import ScatterSum
 from pca_dask.kernels.tiles import (
     Scratch,
@@ -87,7 +87,7 @@ class RowProductsPass:
         shift, roots = rough_mean(band, dtype), root_weights(band, dtype)
         tile = shift_into(scratch.shaped(*band.values.shape), band.values, shift, roots)
         roots = np.ones(len(tile), dtype) if roots is None else roots
-        offset = np.dot(roots, tile) / dtype.type(band.weight)
+        offset = weighted_sums(roots, tile) / dtype.type(band.weight)
         add_product(tile, roots[:, None], offset[None, :], alpha=-1.0)
         norms = column_norms(tile) if dtype == np.float64 else np.sqrt(column_squares(tile))
         if not np.isfinite(norms).all():

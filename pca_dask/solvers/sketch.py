@@ -11,6 +11,7 @@ import numpy as np
 
 from pca_dask.blocks import Array, Block
 from pca_dask.kernels.finite import require_finite
+from pca_dask.kernels.lapack import weighted_sums
 from pca_dask.kernels.rows import multiply, row_products
 from pca_dask.kernels.tiles import column_norms, norm, root_weights, rough_mean, shift_into, spans
 from pca_dask.moments import EPS, Centre, Moments
@@ -39,7 +40,7 @@ class Sketch:
         shift, roots = rough_mean(block), root_weights(block, np.float64)
         rows = shift_into(np.empty(block.values.shape), block.values, shift, roots)
         roots = np.ones(len(rows)) if roots is None else roots
-        centre = Centre.from_sums(block.weight, shift, np.dot(roots, rows))
+        centre = Centre.from_sums(block.weight, shift, weighted_sums(roots, rows))
         if not np.isfinite(centre.offset).all():
             require_finite(block)
         rows -= centre.offset if block.weights is None else np.outer(roots, centre.offset)

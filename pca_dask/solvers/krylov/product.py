@@ -8,7 +8,7 @@ import numpy as np
 
 from pca_dask.blocks import Array, Block, Matrix, is_sparse
 from pca_dask.kernels.finite import require_finite
-from pca_dask.kernels.lapack import add_product
+from pca_dask.kernels.lapack import add_product, weighted_sums
 from pca_dask.kernels.tiles import Scratch, column_squares, root_weights, shift_into, spans
 from pca_dask.solvers.base import OutOfRangeError
 
@@ -98,7 +98,7 @@ class _Lane:
             if self._measure:
                 exact = tile.astype(self._measure, copy=False)
                 ones = np.ones(len(tile), exact.dtype) if roots is None else roots
-                self._sums[columns] += np.dot(ones, exact)
+                self._sums[columns] += weighted_sums(ones, exact)
                 self._squares[columns] += column_squares(exact)
         for columns, tile in zip(bands, tiles, strict=True):
             add_product(self._recent[columns], (tile if keeps else shifted(columns)).T, scores)
