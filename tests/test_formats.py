@@ -307,3 +307,15 @@ def test_public_files_fit_as_they_are(real_data, name, shape, capsys):
     assert run(["fit", str(real_data / name), "-k", "2", "--json"]) == 0
     facts = json.loads(capsys.readouterr().out)
     assert (facts["n_samples"], facts["n_features"]) == shape
+
+
+@pytest.mark.parametrize("name", ["fortran.npy", "x.parquet", "x.csv"])
+def test_long_bands_of_files_stored_by_columns(name, tmp_path, small_bands):
+    x, path = signal(4096 * 3, 5), tmp_path / name
+    if name == "fortran.npy":
+        np.save(path, np.asfortranarray(x))
+    else:
+        frame = pd.DataFrame(x, columns=list("abcde"))
+        frame.to_csv(path) if name == "x.csv" else frame.to_parquet(path)
+    np.testing.assert_array_equal(np.asarray(pca_dask.open(path)[100:2148]), x[100:2148])
+    assert_exact(PCA(3).fit(path), x)

@@ -11,12 +11,13 @@ from pca_dask.blocks import Array, Layout
 from pca_dask.kernels.tiles import spans
 from pca_dask.readers.arrow import joined_labels
 from pca_dask.readers.byte_ranges import INFLATING_BYTES, Bytes, File
+from pca_dask.readers.column_buffer import ColumnBuffer
 from pca_dask.readers.columns import Column, Kind, choose_columns, holds_numbers, is_missing
 from pca_dask.readers.csv_cells import TRUTH_VALUES, Parser
 from pca_dask.readers.csv_head import Head, decimal_mark, read_head
 from pca_dask.readers.csv_lines import index_rows
 from pca_dask.readers.options import ReadOptions
-from pca_dask.readers.source import BandBuffer, LabelReader, Reader, Source
+from pca_dask.readers.source import LabelReader, Reader, Source
 
 _CHUNK_BYTES, _MOST_CHUNK_BYTES, _GOOD_ROWS = 2e6, 8e6, 256
 _COLUMN_BYTES = 4000  # what Arrow spends on each column of a chunk
@@ -74,11 +75,11 @@ class CsvSource(Source):
             yield chunk, slice(max(rows.start - chunk * step, 0), rows.stop - chunk * step)
 
     def reader(self) -> Reader:
-        text_of, scratch = self._index.reader(), BandBuffer(np.float64)
+        text_of, scratch = self._index.reader(), ColumnBuffer(np.float64)
         last: dict[int, Array] = {}  # the next band may start inside it
 
         def read(rows: slice, columns: slice) -> Array:
-            out, done = scratch.shaped(columns.stop - columns.start, rows.stop - rows.start).T, 0
+            out, done = scratch.columns(columns.stop - columns.start, rows.stop - rows.start).T, 0
             for chunk, part in self._chunks(rows):
                 if chunk not in last:
                     last.clear()

@@ -15,10 +15,11 @@ from pca_dask.errors import DataError
 from pca_dask.kernels.tiles import spans
 from pca_dask.readers.arrow import as_matrix, choose_from, joined_labels, pa
 from pca_dask.readers.byte_ranges import File
+from pca_dask.readers.column_buffer import ColumnBuffer
 from pca_dask.readers.columns import SAMPLE_ROWS
 from pca_dask.readers.options import ReadOptions
 from pca_dask.readers.parquet_stream import BUFFER_BYTES, ParquetFile, Stream
-from pca_dask.readers.source import BandBuffer, LabelReader, Reader, Source
+from pca_dask.readers.source import LabelReader, Reader, Source
 
 _BATCH_BYTES, _LABEL_ROWS = 2e6, 1 << 14
 _PAGE_BYTES = 1.1e6  # what writers aim for, in data pages and dictionaries alike
@@ -65,10 +66,10 @@ class ParquetSource(Source):
         )
 
     def reader(self) -> Reader:
-        scratch, opened = BandBuffer(self.layout.dtype), self._parquet.opener()
+        scratch, opened = ColumnBuffer(self.layout.dtype), self._parquet.opener()
 
         def read(rows: slice, columns: slice) -> Array:
-            out = scratch.shaped(columns.stop - columns.start, rows.stop - rows.start).T
+            out = scratch.columns(columns.stop - columns.start, rows.stop - rows.start).T
             for run, stream in self._runs:
                 low, high = max(run.start, columns.start), min(run.stop, columns.stop)
                 into = out[:, low - columns.start : high - columns.start]

@@ -11,6 +11,7 @@ import numpy as np
 from pca_dask.blocks import Array
 from pca_dask.kernels.tiles import spans
 from pca_dask.readers.byte_ranges import INFLATING_BYTES, Bytes
+from pca_dask.readers.column_buffer import ColumnBuffer
 from pca_dask.readers.source import BandBuffer, GridSource, Region
 
 _RUN_BYTES = 1 << 21
@@ -44,9 +45,9 @@ def unchunked(shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[int, ...]:
 class RawReader:
     """Reads regions for one thread. A result lasts until the next call."""
 
-    def __init__(self, array: RawArray) -> None:
-        self._array, self._read = array, array.content.reader()
-        self._out, self._run = BandBuffer(array.dtype), BandBuffer(array.dtype)
+    def __init__(self, array: RawArray, *, fortran: bool = False) -> None:
+        self._array, self._read, self._fortran = array, array.content.reader(), fortran
+        self._out, self._run = ColumnBuffer(array.dtype), BandBuffer(array.dtype)
 
     def __call__(self, region: Region) -> Array:
         array, rows = self._array, region[0]
@@ -54,7 +55,9 @@ class RawReader:
         start = array.offset + rows.start * array.row_bytes
         if not math.prod(shape):
             return np.empty(shape, array.dtype)
-        return self._gather(region, self._out.shaped(*shape), start)
+        by_columns = self._fortran and len(shape) == 2 and shape[1] < array.shape[1]
+        out = self._out.columns(*shape) if by_columns else self._out.shaped(*shape)
+        return self._gather(region, out, start)
 
     def _fill(self, out: Array, offset: int) -> Array:
         content = self._array.content
@@ -98,7 +101,7 @@ class RawSource(GridSource):
         )
 
     def region_reader(self) -> Callable[[Region], Array]:
-        read = RawReader(self._array)
+        read = RawReader(self._array, fortran=self._fortran)
         return (lambda region: read(region[::-1]).T) if self._fortran else read
 
     def release(self) -> None:
