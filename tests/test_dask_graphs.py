@@ -46,8 +46,11 @@ def twice_centred(lazy):
 
 
 SAME_VARIANCES = {
-    "columns to rows": lambda x: computed(x, (N, 2)).rechunk((4000, D), threshold=1e9),
-    "columns cut": lambda x: computed(x, (N, 2)).rechunk({0: 4000}) + 1,
+    "columns to rows": lambda x: computed(x, (N, 4)).rechunk((4000, D), threshold=1e9),
+    "columns cut": lambda x: computed(x, (N, 4)).rechunk({0: 4000}) + 1,
+    "then filtered": lambda x: (lazy := computed(x, (N, 4)).rechunk((4000, D), threshold=1e9))[
+        lazy[:, 0] < np.inf
+    ],
     "shuffled": lambda x: computed(x, (4000, D))[np.random.default_rng(0).permutation(N)],
     "centred": lambda x: (lazy := computed(x, (2000, D))) - lazy.mean(axis=0),
     "centred tiles": lambda x: (lazy := computed(x, (N // 8, 4))) - lazy.mean(axis=0),
@@ -68,7 +71,7 @@ def test_the_graph_keeps_to_the_limit(name, x):
 def test_scores_of_column_chunks_are_written_within_the_estimators_limit(x, tmp_path, monkeypatch):
     monkeypatch.setattr("pca_dask.engine.block_mapping.LARGEST_BLOCK", 4e6)
     pca = PCA(3, memory_limit=LIMIT).fit(x[:1000])
-    scores = pca.transform(computed(x, (N, 2)))
+    scores = pca.transform(computed(x, (N, 4)))
     assert peak_of(lambda: pca_dask.to_zarr(scores, tmp_path / "s.zarr"))[1] < LIMIT
     np.testing.assert_allclose(zarr.open_array(tmp_path / "s.zarr"), pca.transform(x), atol=1e-9)
 
@@ -78,11 +81,18 @@ def test_a_graph_that_cannot_keep_to_it_is_refused_unread(name):
     def unread(block):
         raise AssertionError
 
-    chunks = -1 if name == "one chunk" else (N, 2)
+    chunks = -1 if name == "one chunk" else (N, 4)
     lazy = da.ones((N, D), chunks=chunks).map_blocks(unread, meta=np.empty((0, 0)))
     lazy = lazy.rechunk((4000, D), threshold=1e9)
     with pytest.raises(BudgetError, match="chunks"):
         PCA(3, memory_limit=LIMIT).fit(lazy if name == "one chunk" else lazy - lazy.mean(axis=0))
+
+
+def test_chunks_that_are_only_cut_up_are_computed_once(x):
+    loads = []
+    lazy = computed(x, (N // 4, D)).map_blocks(lambda b: loads.append(len(b)) or b, meta=x[:0])
+    assert_exact(PCA(3, memory_limit=200e6).fit(lazy.rechunk((1000, D))), x)
+    assert sum(loads) <= N + N // 4  # the survey's chunk comes again for the rest of its rows
 
 
 def test_arrays_that_only_look_large_are_not_charged_for(x):

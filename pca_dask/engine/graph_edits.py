@@ -66,8 +66,22 @@ def fused(graph: Graph, keys: list[Any]) -> Graph:
     uses = Counter(needed for key in graph for needed in needs(graph, key))
     for key in keys:
         tasks = _private_tasks(graph, key, uses)
-        graph[key] = Task.fuse(*(graph.pop(task) for task in tasks), key=key)
+        whole = _Fused(Task.fuse(*(graph.pop(task) for task in tasks), key=key))
+        graph[key] = Task(key, whole, *map(TaskRef, whole.inputs))
     return graph
+
+
+class _Fused:
+    """A client hashes every task that it sends, which takes longer than running small ones."""
+
+    def __init__(self, task: Any) -> None:
+        self._task, self.inputs = task, list(task.dependencies)
+
+    def __call__(self, *values: Any) -> Any:
+        return self._task(dict(zip(self.inputs, values, strict=True)))
+
+    def __dask_tokenize__(self) -> Any:
+        return self._task.key  # which no other wave has
 
 
 def _private_tasks(graph: Graph, key: Any, uses: Counter[Any]) -> list[Any]:

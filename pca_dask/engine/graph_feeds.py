@@ -56,8 +56,8 @@ class GraphFeeder:
 
     def wave_size(self, schedule: Schedule) -> int | None:
         """Few waves, since each computes anew whatever the blocks have in common."""
-        if self._layout.holds_other_bands(schedule.axis, schedule.step):
-            return schedule.lanes
+        if most := self._layout.most_bands(schedule.axis, schedule.step):
+            return int(most * schedule.lanes)
         if self._n_blocks <= _WAVE_BLOCKS or self._has_much_in_common:
             return None
         width = len(self._chunks[1 - schedule.axis])

@@ -30,13 +30,16 @@ class GraphLayout(Layout):
         own = Layout.reader_bytes(replace(self, chunk_shape=self.block_shape), axis, step)
         return own + self.sharing[axis].held_bytes(step / self.block_shape[axis])
 
-    def holds_other_bands(self, axis: int, step: int) -> bool:
-        """Whether one band waits for several chunks, all of which have pieces for other bands."""
+    def most_bands(self, axis: int, step: int) -> int | None:
+        """For a lane in one wave, if a band waits for chunks that have pieces for other bands."""
+        sharing, block = self.sharing[axis], self.block_shape[axis]
         is_tiled = self.block_shape[1 - axis] < self.shape[1 - axis]
-        is_shared = self.sharing[axis].bands > 1
-        if axis == ROWS and self.n_samples is None:  # a band is then a block, whatever the step
-            return is_shared
-        return self.chunk_shape[axis] > step and (is_tiled or is_shared)
+        if axis == ROWS and self.n_samples is None:  # a band is one block, whatever the step
+            if sharing.bands == 1:
+                return None
+            spare = self.reader_bytes(axis, step) - self.reader_bytes(axis, min(step, block))
+            return 1 + int(max(spare, 0) / sharing.band_bytes)
+        return 1 if self.chunk_shape[axis] > step and (is_tiled or sharing.bands > 1) else None
 
 
 class DaskSource(Source):

@@ -20,6 +20,7 @@ from pca_dask.blocks import ROWS, is_sparse
 
 SMALL_BYTES = 16e6
 _NEIGHBOURS = 9  # blocks that share a chunk in `map_overlap`, or where two grids do not line up
+_ROUNDING = 1.25  # of a share that is counted in whole blocks
 _VIEWS = "broadcast_to", "ones", "zeros", "full"  # one value, or one row, seen many times
 
 
@@ -132,11 +133,15 @@ class Upstream:
 
     def fixed_bytes(self) -> float:
         """What a lane holds however small its band is: a task's input and output, at least."""
-        chunks = [s.chunk_bytes for name, s in self._stages.items() if self._takes_memory(name)]
         inputs = {name: stage.inputs for name, stage in self._stages.items()}
         reduced = _reachable(inputs, self._reductions)
         dealt = [self._held_whole(name) for name in self._dealers if name in reduced]
-        return max([2 * size for size in chunks if size > 0] + dealt, default=0)
+        return max([2 * self._largest_chunk, *dealt])
+
+    @cached_property
+    def _largest_chunk(self) -> float:
+        chunks = (s.chunk_bytes for name, s in self._stages.items() if self._takes_memory(name))
+        return max((size for size in chunks if size > 0), default=0)
 
     def sharing(self, axis: int) -> Sharing:
         """The worst of three bands, since an array may be joined from unlike parts."""
@@ -156,7 +161,10 @@ class Upstream:
         if bands <= _NEIGHBOURS:  # as for a band of columns, which needs every block of rows
             return Sharing(least_bytes=max(map(self._held_whole, shares)))
         sizes = [(self._stages[name].nbytes, *shares[name]) for name in shares]
-        if (drawn := max(nbytes * drawn for nbytes, _, drawn in sizes)) <= SMALL_BYTES:
+        drawn = max(nbytes * share for nbytes, _, share in sizes)
+        if drawn <= _ROUNDING * self._largest_chunk:  # one chunk in pieces, which is priced
+            return Sharing()
+        if drawn <= SMALL_BYTES:
             return Sharing(least_bytes=drawn)
         waiting = max(nbytes * made for nbytes, made, _ in sizes)
         return Sharing(bands, waiting, least * max(nbytes for nbytes, _, _ in sizes))
