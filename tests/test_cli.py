@@ -166,3 +166,17 @@ def test_a_bar_shows_an_outputs_name_as_text(tmp_path, capsys):
         pca_dask.to_zarr(signal(20, 4), tmp_path / "\x1b[2Js.zarr")
     shown = capsys.readouterr().err
     assert "\\x1b[2Js.zarr" in shown and "\x1b[2J" not in shown
+
+
+@pytest.mark.parametrize("metadata", ["[1]", '{"attributes": 3}'])
+def test_metadata_of_another_form_is_one_line_of_error(metadata, cli, store, tmp_path):
+    (tmp_path / "odd.zarr").mkdir()
+    (tmp_path / "odd.zarr/zarr.json").write_text(metadata)
+    for command in ["info"], ["fit", store(signal(20, 4)), "--overwrite", "--model"]:
+        status, _, error = cli(*command, "odd.zarr")
+        assert status == 1 and "odd.zarr" in error and error.count("\n") == 1
+
+
+def test_reading_options_without_an_input_are_refused(cli, tmp_path):
+    PCA(2).fit(signal(20, 4)).save(tmp_path / "m.zarr")
+    assert cli("report", "m.zarr", "-o", "r.html", "--key", "X")[0] == 2

@@ -4,6 +4,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from pca_dask.cli.command import Outcome
+from pca_dask.text import counted
 
 if TYPE_CHECKING:
     from pca_dask.storage.model_file import SavedModel
@@ -36,13 +37,14 @@ def describe(saved: "SavedModel", outcome: Outcome, *, whole: bool = False) -> N
 
 def _table(summary: dict[str, Any], *, whole: bool) -> str:
     ratios = summary["explained_variance_ratio"]
-    passes = f"{summary['n_passes']} pass" + "es" * (summary["n_passes"] != 1)
+    passes = counted(summary["n_passes"], "pass")
     error = summary["error_estimate"]
     accuracy = "error not measured" if error is None else f"relative error about {error:.0e}"
     options = [name for name in ("standardize", "whiten") if summary[name]]
+    verb = "explains" if len(ratios) == 1 else "explain"
     lines = [
-        f"{len(ratios):,} components of {summary['n_samples']:,} x {summary['n_features']:,} "
-        f"explain {sum(ratios):.2%} of the variance",
+        f"{counted(len(ratios), 'component')} of {summary['n_samples']:,} x "
+        f"{summary['n_features']:,} {verb} {sum(ratios):.2%} of the variance",
         f"{summary['solver']}, {passes}, {accuracy}" + "".join(f", {name}" for name in options),
         "",
         f"{'component':>9}  {'variance':>12}  {'share':>8}  {'cumulative':>10}",

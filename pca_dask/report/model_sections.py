@@ -12,9 +12,10 @@ from pca_dask.report.drawing.images import component_panel, draw_panel, mean_pan
 from pca_dask.report.drawing.loadings import draw_curve, draw_loadings, positions
 from pca_dask.report.drawing.variance import draw_variance
 from pca_dask.report.sections import Picture, Section, Table
-from pca_dask.report.words import component_name, counted, percent
+from pca_dask.report.words import component_name, percent
 from pca_dask.sizes import format_bytes
 from pca_dask.storage.model_file import SavedModel
+from pca_dask.text import counted
 
 _MOST_LISTED = 200
 _TOP = 12

@@ -19,7 +19,8 @@ from pca_dask.report.gathering import CODE, Gathered, Leaders
 from pca_dask.report.labels import Labels
 from pca_dask.report.measures import PageMeasures, picked_rows, reconstructed
 from pca_dask.report.sections import Picture, Section, Table
-from pca_dask.report.words import component_name, counted, feature_name, shown
+from pca_dask.report.words import component_name, feature_name, shown
+from pca_dask.text import counted
 
 _SIZE = 5.1, 3.9
 _N_EXAMPLES, _MOST_NAMING = 4, 2

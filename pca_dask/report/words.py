@@ -20,10 +20,6 @@ def literal(text: object, most: int = 28) -> str:
     return shown(text, most).replace("$", r"\$")
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("es" if noun.endswith("s") else "s") * (count != 1)
-
-
 def percent(share: float) -> str:
     return f"{share:.1%}" if share >= 0.001 or share == 0 else "<0.1%"
 

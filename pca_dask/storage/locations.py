@@ -92,5 +92,5 @@ def open_node(location: Any, storage_options: dict[str, Any] | None = None) -> A
             f"{shown} is not a Zarr store, or its writing never finished: it has no zarr.json, "
             ".zarray or .zgroup."
         ) from None
-    except (ValueError, KeyError) as error:
+    except (ValueError, KeyError, AttributeError, TypeError) as error:
         raise StorageError(f"The Zarr metadata of {shown} cannot be read: {error}") from error

@@ -13,6 +13,6 @@ def mark(kind: str, **details: Any) -> dict[str, Any]:
     return {MARK: {"kind": kind, "written_by": __version__, **details}}
 
 
-def kind_of(attributes: Mapping[str, Any]) -> str | None:
-    found = attributes.get(MARK)
+def kind_of(attributes: Any) -> str | None:
+    found = attributes.get(MARK) if isinstance(attributes, Mapping) else None
     return found.get("kind") if isinstance(found, dict) else None

@@ -14,7 +14,8 @@ from pca_dask.report.colouring import Classes, Colouring, Gradient
 from pca_dask.report.drawing.keys import colour_bar, colours_of, draw_key, mark_dates
 from pca_dask.report.drawing.style import BLUE, INK, tidy
 from pca_dask.report.frame import binned, frame_of
-from pca_dask.report.words import component_name, counted, feature_name, literal
+from pca_dask.report.words import component_name, feature_name, literal
+from pca_dask.text import counted
 
 _DENSITY = ListedColormap(colormaps["YlGnBu"](np.linspace(0.3, 1, 256)))
 _ARROW_DEVIATIONS = 2
