@@ -65,16 +65,12 @@ class Wrapper:
         rng = np.random.default_rng(self.seed)
         task = SamplePass(stratified_rows(labels, self.max_samples, self.n_folds, rng))
         densify = not get_tags(self.estimator).input_tags.sparse
-        job.require(
-            f"A sample of {len(task.rows):,} rows",
-            _SAMPLE_COPIES
-            * task.nbytes(replace(job.layout, density=None) if densify else job.layout),
-            "Raise memory_limit, or lower max_samples.",
-        )
+        sample_bytes = task.nbytes(replace(job.layout, density=None) if densify else job.layout)
+        advice = "Raise memory_limit, or lower max_samples."
+        job.require(f"A sample of {len(task.rows):,} rows", _SAMPLE_COPIES * sample_bytes, advice)
         X, y = job.sample(task), labels.classes[labels.codes[task.rows]]
-        return dense(X) if densify else X, np.array(
-            y.tolist()
-        )  # scikit-learn takes no numbers as objects
+        y = np.array(y.tolist())  # scikit-learn takes no numbers as objects
+        return dense(X) if densify else X, y
 
     @property
     def _folds(self) -> Any:
