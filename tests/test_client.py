@@ -16,6 +16,7 @@ from oracle import assert_exact, signal
 
 import pca_dask
 from pca_dask import CCIPCA, PCA, FeatureSelector, IncrementalPCA, StorageError, Tfidf, TruncatedSVD
+from pca_dask.readers import open_source
 
 
 @pytest.fixture(scope="module")
@@ -216,7 +217,7 @@ def test_a_worker_without_the_package_is_named(client, store):
 @pytest.mark.parametrize("wrap", [pca_dask.open, lambda path: da.from_zarr(path) + 1])
 def test_a_path_that_workers_cannot_see_is_an_error(wrap, client, store, tmp_path):
     path = store(signal(100, 5))
-    opened = wrap(path)
+    opened = open_source(wrap(path))  # while this process can see it
     path.rename(tmp_path / "elsewhere")
     with pytest.raises(StorageError, match=f"cannot see {path}"):
         PCA().fit(opened)

@@ -138,3 +138,10 @@ def test_a_damaged_chunk_under_a_graph_is_named(store):
     (path / "c/3/0").write_bytes((path / "c/3/0").read_bytes()[:50])
     with pytest.raises(StorageError, match="c/3/0"):
         PCA(2).fit(da.from_zarr(path) * 2)
+
+
+def test_a_store_that_has_moved_from_under_a_graph_is_not_read_as_zeros(store, tmp_path):
+    lazy = da.from_zarr(path := store(signal(100, 12))) + 1
+    path.rename(tmp_path / "elsewhere")
+    with pytest.raises(FileNotFoundError, match=path.name):
+        PCA(2).fit(lazy)

@@ -61,10 +61,10 @@ def _locked(folder: Path, purpose: str) -> Iterator[None]:
 @contextlib.contextmanager
 def updating(destination: Destination) -> Iterator[bool]:
     """From loading to saving, or one of two updates at once would be lost. Says if it exists."""
-    path, work = destination.path, destination.working_folder
-    if not isinstance(path, Path):  # on an object store a model is only ever created
+    if not isinstance(destination.path, Path):  # in a bucket a model is only ever created
         yield False
         return
+    path, work = destination.path, destination.working_folder
     with claimed(path.with_name(f"{path.name}.updating"), "an update"):
         if (work / "old").exists():  # it is the model, if a swap was stopped half way
             with claimed(work, f"writing {path.name}"):
