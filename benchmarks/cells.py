@@ -122,12 +122,10 @@ GROUPS = {
     "large": [
         large("fit", "tall", "path", ["scanpy"]),
         large("fit", "tall", "path", ["dask-ml full"]),
-        large("fit", "skinny", "path", ["sklearn"]),
-        large("fit", "big", "path", ["sklearn"]),
-        large("fit", "wide", "path", ["sklearn"]),
         *(
-            large("fit", data, "path", ["sklearn copy=False"])
-            for data in ("tall", "skinny", "big", "wide")
+            large("fit", data, "path", [peer])
+            for data in ("skinny", "big", "wide")
+            for peer in ("sklearn", "sklearn copy=False")
         ),
         large("fit", "sparse", "path", ["scanpy", "sklearn"]),
         large("fit, tsqr", "tall", "path", ["dask-ml full"]),
@@ -136,7 +134,7 @@ GROUPS = {
         large("transform", "tall", "path", ["dask-ml"]),
         large("fit", "tall", "from_zarr", ["scanpy"]),
         large("fit", "tall", "Dask array", ["scanpy"]),
-        large("fit", "tall", "cluster", []),
+        large("fit", "tall", "cluster", ["scanpy"]),
     ],
     "arrays": [
         *(Cell("fit", data, "memory", IN_MEMORY, None) for data in ARRAYS),

@@ -8,7 +8,6 @@ import contextlib
 import os
 import platform
 import re
-import time
 from functools import cache
 from importlib import import_module, metadata
 from pathlib import Path
@@ -24,7 +23,7 @@ from measure import RunError, apart
 from threadpoolctl import threadpool_info
 from workloads import K, written
 
-SLOW, SLOW_PEER = 6, 1  # seconds beyond which a run is not repeated
+SLOW = 12  # seconds beyond which a run is not repeated
 ACCURATE = 1e-6
 LIBRARIES = ["numpy", "scipy", "zarr", "dask", "scikit-learn", "scanpy", "dask-ml"]
 FITS = "fit", "command", "truncated", "feed", "approximate"  # the tasks that need an answer
@@ -35,10 +34,10 @@ HEADER = """\
 
 
 class Grid:
-    """Measures each distinct thing once, however many cells show it."""
+    """Data, answers and floors are made once, however many cells use them."""
 
     def __init__(self, options: argparse.Namespace) -> None:
-        self.options, self.runs = options, {}
+        self.options = options
         self.data = DATA | (public_data(options.data) if options.data else {})
         self.once = cache(apart)
 
@@ -56,18 +55,21 @@ class Grid:
         settings = {"memory_limit": cell.limit} | (work.settings or {})
         return Job(path, workload, cell.via, problem, settings)
 
-    def run(self, cell: Cell, job: Job, name: str) -> Run:
-        """The median run."""
-        task = WORKS[cell.work].task
-        key = name, task, cell.data, cell.via, job.problem, name == OURS and str(job.settings)
-        if key not in self.runs:
-            runs, start, slow = [], time.perf_counter(), SLOW if name == OURS else SLOW_PEER
-            for _ in range(self.options.repeats):
-                runs.append(apart(job.run, TOOLS[task][name], timeout=self.options.timeout))
-                if len(runs) == 1 and time.perf_counter() - start > slow:
-                    break
-            self.runs[key] = sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
-        return self.runs[key]
+    def median_runs(self, cell: Cell, job: Job) -> dict[str, Run | RunError]:
+        """The tools take turns, so that a slow spell of the machine falls on all of them."""
+        tools = TOOLS[WORKS[cell.work].task]
+        runs = {name: [] for name in [OURS, *([] if self.options.no_peers else cell.peers)]}
+        failures = {}
+        for _ in range(self.options.repeats):
+            for name, done in runs.items():
+                if name in failures or (done and done[0].seconds > SLOW):
+                    continue
+                try:
+                    done.append(apart(job.run, tools[name], timeout=self.options.timeout))
+                except RunError as error:
+                    failures[name] = error
+        by_time = {name: sorted(done, key=lambda run: run.seconds) for name, done in runs.items()}
+        return {name: done[len(done) // 2] for name, done in by_time.items() if done} | failures
 
     def floor_seconds(self, cell: Cell, job: Job, ours: Run, decoding: float) -> float:
         """Later passes decode again what the limit cannot keep."""
@@ -85,14 +87,12 @@ class Grid:
 
     def figures(self, cell: Cell) -> list[str]:
         job = self.job(cell)
-        # First, since it also brings the store into the page cache.
+        peers = self.median_runs(cell, job)
+        if isinstance(ours := peers.pop(OURS), RunError):
+            raise ours
+        failed = [name for name, run in peers.items() if isinstance(run, RunError)]
+        failures = [f"({name} {peers.pop(name)})" for name in failed]
         decoding = 0 if cell.via == "memory" else self.once(floor.decoding_seconds, job.path)
-        ours, peers, failures = self.run(cell, job, OURS), {}, []
-        for name in [] if self.options.no_peers else cell.peers:
-            try:
-                peers[name] = self.run(cell, job, name)
-            except RunError as error:
-                failures.append(f"({name} {error})")
         least = self.floor_seconds(cell, job, ours, decoding)
         method = ours.method + f" x{ours.passes}" * (ours.passes > 1)
         name, *comparison = compared(ours, peers)

@@ -14,7 +14,7 @@ import zarr
 from answers import Problem, true_variances, worst_error
 from distributed import Client, Nanny, SpecCluster
 from distributed.deploy.subprocess import SubprocessScheduler
-from measure import best_seconds, measured
+from measure import best_seconds, measured, read_into_page_cache
 from workloads import Workload, load_whole
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
@@ -50,6 +50,7 @@ class Job:
     out: Path | None = None
 
     def run(self, tool) -> Run:
+        read_into_page_cache(self.path)
         with contextlib.ExitStack() as stack:
             folder = stack.enter_context(tempfile.TemporaryDirectory(dir=self.path.parent))
             self.out = Path(folder, "out.zarr")

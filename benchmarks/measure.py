@@ -32,6 +32,14 @@ def status_bytes(pid: int, field: str) -> int:
     return 1024 * int(next(line for line in lines if line.startswith(field)).split()[1])
 
 
+def read_into_page_cache(path: Path) -> None:
+    buffer = bytearray(1 << 20)
+    for file in filter(Path.is_file, [path, *path.rglob("*")]):
+        with file.open("rb", buffering=0) as stream:
+            while stream.readinto(buffer):
+                pass
+
+
 def measured(call):
     """The call's result, its seconds, and the most that it added to this process or to a worker."""
     gc.collect()
