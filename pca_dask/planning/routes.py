@@ -10,7 +10,6 @@ from pca_dask.solvers import ALIASES, SOLVERS
 from pca_dask.solvers.base import Goal, Precision, Solver
 
 _FULL = 0.99
-_FAST_READ = 1e9  # bytes a second
 
 
 @dataclass(frozen=True)
@@ -65,8 +64,7 @@ def _keeping_blocks(route: Route, stored: Layout, resources: Resources) -> Route
     bands = math.ceil(stored.shape[schedule.axis] / schedule.step) * (1 + (lanes.rereads > 1))
     affordable = int((_FULL * resources.memory - route.peak_bytes) / band)
     kept = bands if affordable >= bands else affordable // schedule.lanes * schedule.lanes
-    # Fresh pages can cost as much as a fast decode, so a small share is not worth its memory.
-    if kept <= 0 or (2 * kept < bands and stored.read_rate > _FAST_READ * lanes.rereads):
+    if kept <= 0:
         return route
     return replace(
         route,
