@@ -113,6 +113,8 @@ def refusal(routes: list[Route], goal: Goal, stored: Layout, resources: Resource
     if not stored.in_memory and stored.reader_bytes(ROWS, 1) > resources.memory / 2:
         chunk = " x ".join(f"{size:,}" for size in stored.chunk_shape)
         ways.append(f"store the input in chunks smaller than {chunk}")
+        if stored.has_graph:
+            ways.append("pass the array as it was before any rechunk or shuffle")
     return BudgetError(
         f"Finding {goal.rank:,} components of {describe_layout(stored)} needs {needed} of memory, "
         f"and the limit is {format_bytes(resources.memory)}. You can {', or '.join(ways)}."

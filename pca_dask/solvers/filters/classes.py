@@ -57,7 +57,8 @@ class ClassSumPass:
 
     def cost(self, layout: Layout) -> Sweep:
         d, size = self.n_features, 8 * self.n_features * (len(self.labels.classes) + 2)
-        seconds = 5 * ENTRY_SECONDS * layout.shape[0] * d * (layout.density or 1)
+        touches = 5 if layout.density is None else 20 * layout.density
+        seconds = touches * ENTRY_SECONDS * layout.shape[0] * d
         return Sweep(seconds, 2 * size + 64 * max(_TILE_ENTRIES, d), size)
 
     def summarize(self, blocks: Iterable[Block]) -> ClassSums:
