@@ -38,8 +38,8 @@ def open_vector(data: Any) -> Source:
         return _at_path(os.fspath(data))
     if isinstance(data, Source):
         return data
-    data = np.asarray(data) if isinstance(data, list | tuple | range) else data
-    if getattr(data, "ndim", None) != 1:
+    data = data if hasattr(data, "ndim") else np.asarray(data)
+    if data.ndim != 1:
         return open_source(data)
     if comes_from(data, "zarr"):
         return _in_zarr(data)
