@@ -10,7 +10,7 @@ from oracle import assert_decomposes, assert_exact, signal
 
 from pca_dask import PCA, DataError, TruncatedSVD
 from pca_dask.blocks import Block
-from pca_dask.engine import executors
+from pca_dask.engine import executors, graph_feeds
 from pca_dask.solvers.base import Precision
 from pca_dask.solvers.covariance import ScatterPass
 from pca_dask.solvers.tsqr import TrianglePass
@@ -131,3 +131,23 @@ def test_truncated_svd(shape, mean, solver, held, small_bands):
     ratios = scores.var(axis=0) / x.var(axis=0).sum()
     np.testing.assert_allclose(svd.explained_variance_ratio_, ratios, rtol=1e-5)
     np.testing.assert_allclose(svd.inverse_transform(scores), scores @ svd.components_, atol=1e-8)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("view", [np.s_[:], np.s_[::-1], np.s_[::3], np.s_[:, ::2], np.s_[:1201]])
+@pytest.mark.parametrize("solver", ["covariance_eigh", "tsqr", "randomized"])
+def test_column_major_input(view, dtype, solver, float32_always):
+    x = np.asfortranarray(signal(5000, 40, dtype=dtype))[view]
+    weights = np.arange(len(x)) % 3
+    pca = PCA(3, svd_solver=solver)
+    assert_exact(
+        pca.fit(da.from_array(x, -1), sample_weight=weights), np.repeat(x, weights, axis=0)
+    )
+
+
+def test_large_dask_blocks_of_one_band_keep_their_row_numbers(monkeypatch):
+    monkeypatch.setattr(graph_feeds, "_WORTH_A_BLOCK", 0)
+    x, weights = signal(300, 8), np.arange(300) % 4
+    chunks = (40, 0, 60, 25, 75, 100), (5, 3)
+    pca = PCA(3).fit(da.from_array(x, chunks), sample_weight=weights)
+    assert_exact(pca, np.repeat(x, weights, axis=0))

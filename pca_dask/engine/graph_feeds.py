@@ -21,12 +21,16 @@ from pca_dask.readers.dask_stages import SMALL_BYTES, ancestry, is_cluster_shuff
 
 _MOST_BLOCKS = 4096  # in one band, so that a task's list of inputs stays small
 _WAVE_BLOCKS = 8192  # and in one wave, so that the scheduler's memory does
-_WORTH_A_TASK = 1e6  # bytes
+_WORTH_A_TASK, _WORTH_A_BLOCK = 1e6, 8e6  # bytes
 _ENOUGH_TASKS = 500  # to keep a cluster busy, however slow each block is
 _LONGEST_RUN = 64
 
 
 def _band(grid: list[list[Any]], axis: int, start: int) -> list[Block]:
+    """Large blocks of rows stay apart, since joining them would copy them for no gain."""
+    if axis == ROWS and len(grid) > 1 and getattr(grid[0][0], "nbytes", 0) >= _WORTH_A_BLOCK:
+        starts = itertools.accumulate((row[0].shape[0] for row in grid), initial=start)
+        return [b for row, at in zip(grid, starts, strict=False) for b in _band([row], axis, at)]
     values = joined(grid)
     if not values.shape[axis]:
         return []

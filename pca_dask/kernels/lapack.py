@@ -80,11 +80,12 @@ def add_product(out: Array, a: Array, b: Array, *, alpha: float = 1.0, beta: flo
 
 
 def weighted_sums(weights: Array, rows: Array) -> Array:
-    """weights' rows, for rows whose entries are contiguous."""
+    """The sum of the rows, each times its weight."""
+    assert len(weights) == len(rows)
     weights, sums = np.ascontiguousarray(weights, rows.dtype), np.zeros(rows.shape[1], rows.dtype)
-    c_order, lead = _as_fortran(rows)
-    assert c_order and len(weights) == len(rows)
-    _call("gemv", rows.dtype, b"N", len(sums), len(rows), 1.0, rows, lead, weights, 1, 0.0, sums, 1)
+    transposed, lead = _as_fortran(rows)
+    shape = (b"N", *rows.shape[::-1]) if transposed else (b"T", *rows.shape)
+    _call("gemv", rows.dtype, *shape, 1.0, rows, lead, weights, 1, 0.0, sums, 1)
     return sums
 
 

@@ -75,13 +75,19 @@ def shift_into(out: Array, values: Matrix, shift: Array, roots: Array | None = N
     return out
 
 
+def _is_column_major(values: Matrix) -> bool:
+    return not is_sparse(values) and abs(values.strides[0]) < abs(values.strides[1])
+
+
 def shifted_tiles(
     block: Block, shift: Array, scratch: Scratch, step: int
 ) -> Iterator[tuple[Array, Array]]:
     """Yield shifted, weighted runs of rows with their root weights, each valid until the next."""
     roots = root_weights(block, shift.dtype)
+    by_columns = _is_column_major(block.values)  # as tables are; transposing them is slow
     for rows in spans(block.values.shape[0], step):
-        tile = scratch.shaped(rows.stop - rows.start, len(shift))
+        shape = rows.stop - rows.start, len(shift)
+        tile = scratch.shaped(*shape[::-1]).T if by_columns else scratch.shaped(*shape)
         shift_into(tile, block.values[rows], shift, None if roots is None else roots[rows])
         yield tile, np.ones(len(tile), shift.dtype) if roots is None else roots[rows]
 
@@ -91,8 +97,8 @@ def column_squares(tile: Array) -> Array:
     if tile.dtype == np.float64:
         return np.einsum("ij,ij->j", tile, tile)
     whole = len(tile) // 16 * 16
-    folded, rest = tile[:whole].reshape(16, -1), tile[whole:]
-    partial = np.einsum("ij,ij->j", folded, folded).reshape(-1, tile.shape[1])
+    folded, rest = tile[:whole].reshape(16, whole // 16, tile.shape[1]), tile[whole:]
+    partial = np.einsum("ijk,ijk->jk", folded, folded)
     return partial.sum(axis=0, dtype=np.float64) + np.einsum("ij,ij->j", rest, rest)
 
 
