@@ -7,8 +7,10 @@ from oracle import assert_exact, centred, signal, true_errors, with_spectrum
 from scipy import sparse
 
 from pca_dask import PCA, ConvergenceWarning
+from pca_dask.engine import passes
 from pca_dask.fitting import search
-from pca_dask.planning import routes
+from pca_dask.planning import lanes, routes
+from pca_dask.solvers import survey
 from pca_dask.solvers.krylov import iteration, sizes
 from pca_dask.solvers.krylov.solver import Krylov
 
@@ -56,6 +58,84 @@ def test_directions_that_only_the_last_rows_have(n_hidden, standardize, krylov_a
     hidden = np.kron(np.eye(n_hidden), [[1, 1], [-1, -1]]) * 6.7
     x[-len(hidden) :, -len(hidden) :] = hidden
     assert_exact(PCA(16, standardize=standardize).fit(lazy(x)), x)
+
+
+def with_hidden(seen, hidden, d=130):
+    """Two sets of singular values. The hidden ones have the last rows and columns to themselves."""
+    x = np.zeros((2000, 2 * d))
+    x[:-220, :d] = with_spectrum(1780, d, seen)
+    x[-220:, d:] = with_spectrum(220, d, hidden, seed=1)
+    return x
+
+
+@pytest.mark.parametrize("k", [1, 8, 20])
+@pytest.mark.parametrize(
+    "cluster",
+    [1 - INDEX[:30] * 3e-6, 1 - INDEX[:90] * 1e-5, np.r_[1 + 3e-6, np.ones(120)]],
+    ids=["tight", "wider than the block", "one just above equals"],
+)
+def test_mixtures_of_a_hidden_cluster_do_not_pass_for_its_members(cluster, k, krylov_alone):
+    x = with_hidden(np.linspace(0.01, 0.001, 120), cluster)
+    assert_exact(PCA(k).fit(lazy(x)), x)
+
+
+def test_the_estimate_counts_hidden_values_that_are_not_wanted(krylov_alone):
+    x = with_hidden(np.linspace(0.01, 0.001, 120), np.r_[1, np.linspace(0.1, 0.09, 120)])
+    x[:-220, 130:] = np.outer(x[:-220, 0], x[-1, 130:])
+    pca = PCA(1).fit(lazy(x))
+    assert true_errors(pca, centred(x))[0] <= 3 * pca.error_estimate_[0] + 1e-13
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e-3, 1e6])
+def test_standardised_columns_that_the_sample_lacks_in_other_units(unit, krylov_alone):
+    x = with_hidden(np.r_[5, 4, 3, np.linspace(0.1, 0.05, 120)], [unit])
+    assert_exact(PCA(2, standardize=True).fit(lazy(x)), x)
+
+
+def test_nothing_is_locked_ahead_of_copies_that_are_still_missing(krylov_alone):
+    x = with_hidden(np.r_[0.5, 1e-6 * 0.9 ** INDEX[:80]], np.ones(12))
+    assert_exact(PCA(16).fit(lazy(x)), x)
+
+
+@pytest.fixture
+def counts(monkeypatch, krylov_alone):
+    """Sparse counts, in so many bands that the start is polished on the first one."""
+    monkeypatch.setattr(lanes, "_wanted_step", lambda sweep, layout, axis: 500)
+    monkeypatch.setattr(passes, "_SURVEYED_FEEDS", 1)
+    rng = np.random.default_rng(0)
+    rates = rng.gamma(0.1, size=(6000, 12)) @ rng.gamma(0.1, size=(12, 1030))
+    return rng.poisson(0.9 * rates).astype(np.float32)
+
+
+@pytest.mark.parametrize("case", ["plain", "standardised", "other columns", "underflow"])
+def test_a_polished_sparse_start_gives_the_exact_answer(case, counts, monkeypatch):
+    polish, changed = survey._polished, []
+
+    def watched(forecast, *arguments):
+        polished = polish(forecast, *arguments)
+        changed.append(polished is not forecast)
+        return polished
+
+    monkeypatch.setattr(survey, "_polished", watched)
+    if case == "other columns":
+        counts[:-150, 900:], counts[-150:, 900:] = 0, 30 * counts[-150:, 900:]
+    if case == "underflow":  # in rows that the sample skips
+        counts[:, 0], counts[1, 0] = 0, 1e-20
+    pca = PCA(5, standardize=case == "standardised").fit(sparse.csr_array(counts))
+    assert changed[0] == (case != "underflow")
+    assert_exact(pca, counts)
+
+
+def test_polishing_a_sparse_start_leaves_less_to_do(counts, monkeypatch):
+    def error_after_one_pass():
+        with pytest.warns(ConvergenceWarning):
+            pca = PCA(5, max_passes=1).fit(sparse.csr_array(counts))
+        return 1 - pca.explained_variance_.sum() / exact
+
+    exact = np.linalg.eigvalsh(np.cov(counts.T))[-5:].sum()
+    polished = error_after_one_pass()
+    monkeypatch.setattr(survey, "_POLISHING_STEPS", 0)
+    assert 0 < polished < error_after_one_pass() / 2
 
 
 def test_one_hot_rows_sorted_by_class(krylov_alone):

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.linalg import norm
 
 from pca_dask.blocks import Array
 from pca_dask.moments import EPS
@@ -42,8 +44,8 @@ class Assessment:
         """The error from stopping here."""
         values, outside = np.maximum(self.found.values, 1e-200), self.found.outside
         # What the basis has not caught is about as large as the value one block down, and that
-        # value may itself still rise.
-        beyond = values[self._edge]
+        # value may itself still rise. Guesses that mislead fill the block with smaller ones.
+        beyond = max(values[self._edge], self.found.largest_pending)
         reach = beyond * (1 + outside[self._edge])
         errors = outside**2 * beyond / np.maximum(values - reach, 1e-250)
         errors *= 1 + 4 * np.minimum(beyond / values, 1) ** 3  # less sure on a flat spectrum
@@ -84,12 +86,35 @@ class Assessment:
         unsettled = np.append((self.shortfall > 1) | (self.found.outside > 0.03), True)
         return max(int(unsettled.argmax()), self.wanted)
 
+    @cached_property
+    def ceilings(self) -> Array:
+        """For each wanted value, how large the true one may be."""
+        count = max(self.wanted, 1)
+        margins = 1 + np.minimum(self.allowed[:count], 1)
+        return self.found.values[:count] * margins + (16 * EPS) ** 2 * self.values.max()
+
     @property
     def threshold(self) -> float:
         """An unfound eigenvalue above this would make the result wrong."""
-        last = min(max(self.wanted, 1), len(self.found.values)) - 1
-        margin = 1 + min(self.allowed[last], 1)
-        return float(self.found.values[last] * margin + (16 * EPS) ** 2 * self.values.max())
+        return float(self.ceilings[-1])
+
+    @property
+    def mixing(self) -> float:
+        """Over 1 while a wanted value may be only a mixture of a cluster's members.
+
+        r random rows find r mixtures of a wider cluster, which look settled if it is tight. A
+        member that is larger by g leaves a residual of about g over the mixture's overlap with
+        those rows. That g must be within tol, or the r / 2 next values must be further off.
+        """
+        found, half = self.found, self.found.overlaps.shape[1] // 2
+        count = min(self.wanted, len(found.ritz_values) - half)
+        if count <= 0:
+            return 0.0
+        pulls = norm(found.residuals, axis=0) * norm(found.overlaps, axis=1)
+        pulls[self.n_settled :] = 0
+        nearby = norm(sliding_window_view(pulls, half + 1)[:count], axis=1)
+        gaps = np.maximum(self.ceilings[:count] - found.ritz_values[half:][:count], 1e-100)
+        return float((nearby / gaps)[self.allowed[:count] < 1].max(initial=0))
 
     @property
     def only_rounding_is_left(self) -> bool:
@@ -101,13 +126,14 @@ class Assessment:
         last, beyond = self.found.values[[max(self.wanted, 1) - 1, self._edge]]
         return 2 * math.acosh(max(2 * (last + 1e-200) / (beyond + 1e-200) - 1, 1))
 
-    def has_cluster(self, size: int) -> bool:
-        """Whether that many values, from a wanted one on, are too close to be told apart."""
-        values = self.found.values[: self.wanted + size - 1]
-        if len(values) < size:
-            return False
+    def cluster_end(self, size: int) -> int:
+        """Where the first `size` values that are too close to be told apart end, or else all do."""
+        values = self.found.values[: self.wanted]
+        if not 1 < size <= len(values):
+            return len(self.found.values)
         # A mixture of a wider cluster's members would have too large a residual to pass.
         gaps = values[: 1 - size] / (self.found.values[self._edge] + 1e-200) - 1
         near = self.allowed[: len(gaps)]
         spread = np.clip(10 * np.sqrt(near * np.maximum(gaps, 0)), 10 * near, 0.02)
-        return bool(((values[size - 1 :] > (1 - spread) * values[: 1 - size]) & (near < 1)).any())
+        close = (values[size - 1 :] > (1 - spread) * values[: 1 - size]) & (near < 1)
+        return int(close.argmax()) + size if close.any() else len(self.found.values)

@@ -19,10 +19,12 @@ class Estimates:
     ritz_values: Array
     ritz_vectors: Array
     residuals: Array  # of the Ritz vectors, in the coordinates of the newest block
+    overlaps: Array  # of the Ritz vectors with the random start, a row for each
     values: Array  # Nystrom's, from A Q (Q'A Q)^-1 Q'A: half a pass better than Ritz's
     vectors: Array
     outside: Array  # the part of each of those vectors that A has not been applied to
     asymmetry: Array  # the rounding that shows in each value
+    largest_pending: float  # A is at least this large where it has not been applied
 
 
 class Basis:
@@ -55,20 +57,22 @@ class Basis:
         self._probe[self._known : self._end] = inner(self.pending, random)
         return len(random)
 
-    def rescale_pending(self, factors: Array, products: Array) -> bool:
+    def rescale_pending(self, factors: Array, varies: Array, products: Array) -> bool:
         """Scale the pending rows' columns, and keep them and their products orthonormal.
 
-        Returns False, with the basis spoilt, if that would magnify the products' rounding.
+        Returns False, with the basis spoilt, if that would magnify the products' rounding, or
+        leave a column that `varies` with too little of the random start.
         """
+        least = factors[varies].min(initial=1)
         self.pending[...] *= factors
         lengths, turn = row_products(self.pending)
-        if not lengths[0] > 1e-4 * lengths[-1]:
+        if least < 1e-2 or not lengths[0] > 1e-4 * lengths[-1]:
             return False
         mixing = (turn / np.sqrt(lengths)).T
         mix_in_place(self.pending, mixing)
         mix_in_place(products, mixing)
         rows = slice(self._known, self._end)
-        self._probe[rows] = (turn * np.sqrt(lengths)).T @ self._probe[rows]
+        self._probe[rows] = (turn * np.sqrt(lengths)).T @ self._probe[rows] / least
         return True
 
     def absorb(self, products: Array) -> None:
@@ -115,19 +119,20 @@ class Basis:
             ritz,
             turn,
             residuals,
+            turn.T @ self._probe[known],
             values,
             np.vstack([turn @ inside, outside]),
             np.linalg.norm(outside, axis=0),
             np.linalg.norm(skew @ inside, axis=0, ord=np.inf),
+            float(np.linalg.eigvalsh(corner).max(initial=0)),
         )
 
     def _folded_probe(self, estimates: Estimates, first: int, value: float) -> Array:
         """For an eigenvector u of that eigenvalue, u'v = u'r / (value - ritz) for a Ritz pair."""
-        overlaps = estimates.ritz_vectors[:, first:].T @ self._probe[self.locked : self._known]
         gaps = np.maximum(value - estimates.ritz_values[first:], 1e-16 * value + 1e-150)
         return (
             self._probe[self._known : self._end]
-            + (estimates.residuals[:, first:] / gaps) @ overlaps
+            + (estimates.residuals[:, first:] / gaps) @ estimates.overlaps[first:]
         )
 
     def hidden_overlap(self, estimates: Estimates, n_found: int, value: float) -> float:
@@ -162,7 +167,7 @@ class Basis:
         room = len(self._rows) - start - 2 * width
         keep = min(max(room * 2 // 3, min(room, width)), len(estimates.ritz_values))
         turn = np.ascontiguousarray(estimates.ritz_vectors[:, :keep].T)
-        probe = turn @ self._probe[start : self._known], self._folded_probe(estimates, keep, value)
+        probe = estimates.overlaps[:keep], self._folded_probe(estimates, keep, value)
         mix_in_place(self._rows[start : self._known], turn)
         kept, pending = slice(start, start + keep), slice(start + keep, start + keep + width)
         for row in range(width):

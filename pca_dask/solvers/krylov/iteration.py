@@ -69,7 +69,8 @@ class Iteration:
             usable = operator.measured
             if not was_measured and self._goal.settings.standardize:
                 factors = np.divide(gain, operator.gain, out=np.ones_like(gain), where=gain != 0)
-                usable &= basis.rescale_pending(factors, products)
+                varies = (operator.moments.norms > 0) & (gain != 0)
+                usable &= basis.rescale_pending(factors, varies, products)
             if usable or self._passes >= self._attempt.passes_left:
                 with self._algebra():
                     return basis.absorb(products)
@@ -98,7 +99,9 @@ class Iteration:
         """At most 1 once the wanted values are accurate and no larger one can be hidden."""
         if now.only_rounding_is_left:
             return 0
-        hidden = self._basis.hidden_overlap(now.found, now.n_settled, now.threshold)
+        hidden = max(
+            self._basis.hidden_overlap(now.found, now.n_settled, now.threshold), now.mixing
+        )
         return float(max(now.shortfall[: now.wanted].max(initial=0), min(hidden, 1e3) ** 2))
 
     def _verdict(self, now: Assessment) -> dict[str, Any] | None:
@@ -123,13 +126,13 @@ class Iteration:
     def _may_lack_copies(self, now: Assessment) -> bool:
         """r random rows find only r copies of a value, so a cluster of r may have more members."""
         wanted, is_whole = now.wanted, self._width == self._goal.layout.n_features
-        if self._n_random >= wanted or is_whole or self._passes + 2 > self._attempt.passes_left:
+        if is_whole or self._passes + 2 > self._attempt.passes_left:
             return False
         if len(self._confirmed) == wanted:
             risen = now.found.values[:wanted] > self._confirmed * (1 + 2 * now.allowed[:wanted])
             if not risen.any():
                 return False
-        return now.has_cluster(self._n_random)
+        return now.cluster_end(self._n_random) < min(wanted, len(now.found.values))
 
     def _prepare_next(self, now: Assessment) -> None:
         self._n_applied = self._width
@@ -178,9 +181,13 @@ class Iteration:
             return False
         ritz = found.ritz_values
         count = max(min(int(coarse.argmax()), int((ritz > 1e-4 * ritz[0]).sum())), 1)
+        # Locking is for good, so nothing larger may turn up later: no copy, and nothing hidden.
+        count = min(count, now.cluster_end(self._n_random))
+        hidden = self._basis.hidden_overlap(found, count, now.ceilings[count - 1])
         residuals = np.linalg.norm(found.residuals[:, :count], axis=0)
         first = self._locked_values.max(initial=ritz[0])
-        self._history[-1] = float((residuals / (4 * EPS * np.sqrt(ritz[:count] * first))).max())
+        inexact = (residuals / (4 * EPS * np.sqrt(ritz[:count] * first))).max()
+        self._history[-1] = float(max(inexact, hidden))
         if self._history[-1] > 1:
             return False
         self._locked_values = np.concatenate([self._locked_values, ritz[:count]])
