@@ -38,6 +38,38 @@ def test_the_estimate_covers_the_error(kind, seed):
     assert (abs(values / truth - 1) < scatter.float32_error(axes, np.ones(150), values**0.5)).all()
 
 
+def a_count_and_its_measurement(x, rng):
+    x[:] = x > 0
+    x[:, 0] = rng.integers(40, size=len(x))
+    x[:, 1] = x[:, 0] + rng.normal(0, 2, len(x))
+
+
+def a_flag_in_two_units(x, rng):
+    x[:, 0] = rng.random(len(x)) < 0.3
+    x[:, 1] = (x[:, 0] != (rng.random(len(x)) < 0.1)) * rng.uniform(0.5, 1.5)
+
+
+def two_groups_of_signs(x, rng):
+    for group in np.split(x[:, :40], 2, axis=1):
+        flips = np.where(rng.random(group.shape) < 0.1, -1, 1)
+        group[:] = flips * rng.choice([-1, 1], (len(x), 1)) * rng.uniform(0.5, 1.5)
+
+
+@pytest.mark.parametrize(
+    "plant", [a_count_and_its_measurement, a_flag_in_two_units, two_groups_of_signs]
+)
+def test_a_few_columns_whose_own_squares_round_well_by_luck(plant):
+    """Luck is rare, so this takes many draws."""
+    for rng in map(np.random.default_rng, range(60)):
+        x = 0.02 * rng.standard_normal((4000, 64), np.float32)
+        plant(x, rng)
+        scatter = ScatterPass(64, Precision.SINGLE).summarize([Block(x)])
+        values, vectors = np.linalg.eigh(scatter.matrix)
+        truth = np.linalg.eigvalsh(np.cov(x.T) * (len(x) - 1))[-2:]
+        estimates = scatter.float32_error(vectors.T[-2:], np.ones(64), values[-2:] ** 0.5)
+        assert (abs(values[-2:] / truth - 1) < 2 * estimates).all()
+
+
 def test_rounding_that_cancels_costs_no_second_read():
     x = falling(12_000, 1100, 0.55, np.random.default_rng(0)).astype(np.float32)
     pca = PCA(20, svd_solver="covariance_eigh").fit(x)

@@ -14,7 +14,7 @@ from pca_dask.kernels.finite import require_finite
 from pca_dask.kernels.lapack import add_product, add_scatter, weighted_sums
 from pca_dask.kernels.scatter import ScatterSum
 from pca_dask.kernels.threads import blas_threads
-from pca_dask.kernels.tiles import Scratch, column_squares, rough_mean, shifted_tiles
+from pca_dask.kernels.tiles import Scratch, rough_mean, shifted_tiles
 from pca_dask.moments import Centre, Moments
 from pca_dask.solvers import rounding, spectrum
 from pca_dask.solvers.base import (
@@ -74,7 +74,7 @@ class ScatterLane:
             sums += weighted_sums(roots, tile)
             diagonal = self._sum.add(tile)
             if self._dtype == np.float32:
-                self._slip += diagonal - column_squares(tile)
+                self._slip += rounding.measured_slip(tile, diagonal)
         if not np.isfinite(self._sum.lower.trace()):
             require_finite(block)
             raise OutOfRangeError
