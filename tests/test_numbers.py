@@ -77,6 +77,14 @@ def test_every_real_type(dtype, solver, held):
     np.testing.assert_allclose(pca.transform(held(x)), expected, atol=1e-5 * np.abs(expected).max())
 
 
+@pytest.mark.parametrize("value", [0.034350388512008445, 0.15065844225431646])
+@pytest.mark.parametrize("copies", [1, 20])
+def test_tied_variances_on_which_bisection_fails(value, copies):
+    x = np.tile(np.repeat(np.eye(120)[:5], [3, 2, 2, 2, 2], axis=0) * value, (copies, 1))
+    x = np.vstack([x, np.zeros((130 * (copies == 1), 120))])
+    assert_exact(PCA(11, svd_solver="covariance_eigh").fit(x), x)
+
+
 def test_float32_with_a_large_mean_and_many_rows(store):
     x = (rng().standard_normal((400_000, 16)) * np.linspace(1, 2, 16) + 1e4).astype(np.float32)
     pca = PCA(4).fit(store(x))

@@ -1,5 +1,7 @@
 """The small dense decompositions that end a fit, and what they cost."""
 
+import contextlib
+
 import numpy as np
 from scipy import linalg
 
@@ -33,8 +35,10 @@ def roots_of_eigenpairs(matrix: Array, count: int | None) -> tuple[Array, Array]
     few = count is not None and _wants_few(count, size)
     wanted = {"subset_by_index": (size - (count or 0), size - 1)} if few else {"driver": "evd"}
     diagonal = matrix.diagonal().copy()
-    values, vectors = linalg.eigh(matrix.T, overwrite_a=True, check_finite=False, **wanted)
-    if few and len(values) != count:  # bisection can lose its count inside a tight cluster
+    values = None
+    with contextlib.suppress(linalg.LinAlgError):
+        values, vectors = linalg.eigh(matrix.T, overwrite_a=True, check_finite=False, **wanted)
+    if values is None or (few and len(values) != count):  # bisection can fail in a tight cluster
         np.fill_diagonal(matrix, diagonal)
         values, vectors = linalg.eigh(matrix.T, lower=False, overwrite_a=True, driver="ev")
     return np.sqrt(np.maximum(values[::-1], 0)), vectors.T[::-1]
