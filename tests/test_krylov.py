@@ -97,6 +97,27 @@ def test_nothing_is_locked_ahead_of_copies_that_are_still_missing(krylov_alone):
     assert_exact(PCA(16).fit(lazy(x)), x)
 
 
+@pytest.mark.parametrize("noise", [0, 1e-6])
+@pytest.mark.parametrize("standardize", [False, True])
+def test_small_variances_of_sparse_rows_survive_centring(noise, standardize, krylov_alone):
+    rng = np.random.default_rng(0)
+    x = sparse.random_array((6, 300), density=0.3, rng=0, format="csr")[rng.integers(6, size=400)]
+    x.data *= 1 + noise * rng.standard_normal(x.nnz)
+    assert_exact(PCA(8, standardize=standardize).fit(x), x)
+    weights = rng.integers(4, size=400)
+    pca = PCA(8, standardize=standardize).fit(x, sample_weight=weights)
+    assert_exact(pca, np.repeat(x.toarray(), weights, axis=0))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_component_along_the_mean_of_full_sparse_columns(seed, krylov_alone, monkeypatch):
+    monkeypatch.setattr(survey, "_is_enough", lambda *_: True)  # so that float32 is tried
+    rng = np.random.default_rng(seed)
+    x = 2.8 + rng.standard_normal((1500, 200)) + 0.4 * rng.standard_normal((1500, 1))
+    x = sparse.csr_array(x.astype(np.float32))
+    assert_exact(PCA(1).fit(x), x)
+
+
 @pytest.fixture
 def counts(monkeypatch, krylov_alone):
     """Sparse counts, in so many bands that the start is polished on the first one."""

@@ -24,6 +24,7 @@ class Assessment:
     locked_values: Array
     count: int  # of components to keep, the locked ones included
     width: int  # of the newest block, which is narrower once it has lost rank
+    cancelled: Array  # how much larger each value was in the products, before centring
     is_first: bool  # whether one pass has been made since the last start
     float32_slip: float | None  # the rounding seen in the products, if they are float32
 
@@ -59,11 +60,12 @@ class Assessment:
     @cached_property
     def rounding(self) -> Array:
         values = np.maximum(self.found.values, 1e-200)
-        errors = 8 * EPS * values[0] / values
+        errors = 8 * EPS * (values[0] + self.cancelled) / values
         if len(self.locked_values):  # the products still pass through the unprojected data
             errors += EPS * np.sqrt(self.locked_values[0] * values[0]) / values
         if self.float32_slip is not None:
-            errors += self.found.asymmetry / values + self.float32_slip + FLOAT32_FLOOR
+            errors += self.found.asymmetry / values
+            errors += (self.float32_slip + FLOAT32_FLOOR) * (1 + self.cancelled / values)
         return errors
 
     @cached_property

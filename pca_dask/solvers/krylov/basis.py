@@ -156,6 +156,10 @@ class Basis:
         )
         return min(n_leading + self._probe.shape[1], len(turn))
 
+    def along(self, estimates: Estimates, row: Array) -> Array:
+        """The product of each estimated vector with a row in feature space."""
+        return inner(self._rows[self.locked : self._end], row[None, :])[:, 0] @ estimates.vectors  # type: ignore[no-any-return]
+
     def combine(self, coordinates: Array) -> Array:
         """Rows in feature space for columns of coordinates, after the locked rows."""
         found = multiply(coordinates.T, self._rows[self.locked : self.locked + len(coordinates)])

@@ -89,6 +89,7 @@ class Iteration:
             self._locked_values,
             count=spectrum.choose_count(self._goal, self._operator.moments, roots),
             width=len(self._basis.pending) or self._width,
+            cancelled=self._basis.along(found, self._operator.cancelled) ** 2,
             is_first=not self._history,
             float32_slip=self._operator.slip
             if self._attempt.precision is Precision.SINGLE

@@ -20,6 +20,7 @@ class ScatterOperator:
         self.moments, self.measured, self.unit = guess, False, 1.0
         self._centre = Centre(guess.weight, guess.mean, np.zeros_like(guess.mean))
         self.slip = 0.0  # the worst relative rounding seen in a product
+        self.cancelled = np.zeros_like(guess.mean)  # the longest row that centring took away
         self.gain = goal.gain(guess)
         if goal.settings.standardize and (varies := guess.norms > 0).any():
             self.gain = self.gain / np.where(varies, 1, np.median(guess.scale[varies]))
@@ -33,7 +34,10 @@ class ScatterOperator:
                 rows[:, columns] * self.gain[columns] if scaled else rows[:, columns]
             ).T
         exact = np.float64 if self._goal.settings.standardize else dtype.type
-        result = self._run(ProductPass(vectors, shift, None if self.measured else exact))
+        centre = None
+        if self._precision is Precision.FULL and self._goal.layout.density is not None:
+            centre = self._offset(shift)  # centring afterwards would square the rounding
+        result = self._run(ProductPass(vectors, shift, None if self.measured else exact, centre))
         if not self.measured:
             self._measure(result, shift)
         products = np.require(result.product, requirements="W")
@@ -41,13 +45,19 @@ class ScatterOperator:
         if not np.isfinite(seen).all():
             raise OutOfRangeError
         self.slip = max(self.slip, abs(seen.sum() - result.energy.sum()) / (seen.sum() or 1))
-        offset = (self._centre.shift - shift) + self._centre.offset
+        offset = self._offset(shift) - (0 if centre is None else centre)
         self._add_outer(products, vectors, offset, -1.0)
+        if self.measured:
+            row = offset * self.gain * (np.sqrt(self.moments.weight) / self.unit)
+            self.cancelled = max(self.cancelled, row, key=norm)
         if not self._goal.settings.center:
             self._add_outer(products, vectors, self.moments.mean, 1.0)
         products *= (self.gain / self.unit).astype(products.dtype)[:, None]
         products /= self.unit
         return products.T
+
+    def _offset(self, shift: Array) -> Array:
+        return (self._centre.shift - shift) + self._centre.offset
 
     def _add_outer(self, products: Array, vectors: Array, row: Array, sign: float) -> None:
         along = sign * self.moments.weight * inner(vectors.T, row[None, :]).T

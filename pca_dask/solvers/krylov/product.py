@@ -34,6 +34,7 @@ class ProductPass:
     vectors: Array  # one a column, in the precision of the arithmetic
     shift: Array
     measure: Any = None  # the type in which to measure the columns, if they are to be
+    centre: Array | None = None  # of sparse B, to take from it in the product, but not in the sums
 
     def summarize(self, blocks: Iterable[Block]) -> Product:
         lane = _Lane(self)
@@ -56,6 +57,7 @@ class ProductPass:
 class _Lane:
     def __init__(self, task: ProductPass) -> None:
         self._vectors, self._shift, self._measure = task.vectors, task.shift, task.measure
+        self._centre = task.centre
         self._dtype, self._scratch = task.vectors.dtype, Scratch(task.vectors.dtype)
         self._recent = np.zeros(task.vectors.shape, self._dtype)
         self._earlier: Array | None = None
@@ -114,6 +116,10 @@ class _Lane:
         if roots is not None:
             values = _with_data(values, values.data * np.repeat(roots, np.diff(values.indptr)))
         scores: Array = values @ self._vectors
+        if self._centre is not None:
+            along = np.ones(len(scores)) if roots is None else roots
+            scores -= np.outer(along, self._centre @ self._vectors)
+            add_product(self._recent, self._centre[:, None], (along @ scores)[None], alpha=-1.0)
         self._recent += values.T @ scores
         if self._measure:
             exact, ones = _with_data(values, values.data.astype(np.float64)), np.ones(len(scores))
