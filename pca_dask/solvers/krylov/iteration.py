@@ -83,6 +83,7 @@ class Iteration:
         with blas_threads_for(20 * self._width**3):
             found = self._basis.estimates()
         roots = self._roots(np.concatenate([self._locked_values, found.values]))
+        is_single = self._attempt.precision is Precision.SINGLE
         return Assessment(
             self._goal,
             found,
@@ -91,9 +92,7 @@ class Iteration:
             width=len(self._basis.pending) or self._width,
             cancelled=self._basis.along(found, self._operator.cancelled) ** 2,
             is_first=not self._history,
-            float32_slip=self._operator.slip
-            if self._attempt.precision is Precision.SINGLE
-            else None,
+            float32_slip=self._operator.slip if is_single else None,
         )
 
     def _distance(self, now: Assessment) -> float:
@@ -113,9 +112,7 @@ class Iteration:
             return {"rank": self._larger_rank(now)}
         if converged and (exhausted or self._passes >= goal.settings.min_passes):
             return {} if now.count <= goal.rank + 4 or exhausted else {"rank": now.count}
-        # Until values settle, cheap passes make as much progress as dear ones.
-        settling = (now.truncation < 100 * now.rounding)[: now.wanted].all()
-        if now.too_coarse.any() and settling and precision is not Precision.FULL:
+        if precision is not Precision.FULL and self._needs_more_digits(now):
             return {"precision": precision.next}
         if self._is_stuck() or (exhausted and not now.too_coarse.any()):
             is_last = precision is Precision.FULL
@@ -123,6 +120,16 @@ class Iteration:
         if self._passes > 1 and (left := self._passes_left(now)) > rival:
             return {"krylov_passes": math.ceil(min(left, 10 * rival)), "stalled": True}
         return None
+
+    def _needs_more_digits(self, now: Assessment) -> bool:
+        """Until values settle, cheap passes make as much progress as dear ones.
+
+        But sparse input needs many passes after each new start, so it starts again at once.
+        """
+        is_sparse, wanted = self._goal.layout.density is not None, slice(now.wanted)
+        hopeless = now.float32_slip is not None and (now.rounding > 3 * now.allowed)[wanted].any()
+        settling = (now.truncation < 100 * now.rounding)[wanted].all()
+        return bool(now.too_coarse.any() and (settling or (is_sparse and hopeless)))
 
     def _may_lack_copies(self, now: Assessment) -> bool:
         """r random rows find only r copies of a value, so a cluster of r may have more members."""
