@@ -1,11 +1,13 @@
 """The float32 error estimate, on data whose rounding cancels and on data whose rounding adds up."""
 
+import dask.array as da
 import numpy as np
 import pytest
-from oracle import assert_exact, centred
+from oracle import assert_exact, centred, true_errors
 
 from pca_dask import PCA
 from pca_dask.blocks import Block
+from pca_dask.kernels.tiles import rough_mean
 from pca_dask.solvers.base import Precision
 from pca_dask.solvers.covariance import ScatterPass
 
@@ -75,3 +77,22 @@ def test_rounding_that_cancels_costs_no_second_read():
     pca = PCA(20, svd_solver="covariance_eigh").fit(x)
     assert pca.n_passes_ == 1 and pca.error_estimate_.max() > 1e-7  # which says float32
     assert_exact(pca, x)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_outliers_in_just_the_rows_that_choose_the_shift(seed, float32_always):
+    rng = np.random.default_rng(seed)
+    x = falling(6400, 20, 0.3, rng)
+    x[::100] += rng.normal(0, 10.0 ** (1 + seed % 3), 20)
+    x = x.astype(np.float32)
+    pca = PCA(3, standardize=True, svd_solver="covariance_eigh").fit(da.from_array(x, -1))
+    assert_exact(pca, x)
+    assert (true_errors(pca, centred(x, True)) < 2 * pca.error_estimate_ + 1e-13).all()
+
+
+def test_the_shift_follows_the_weights():
+    x, weights = np.random.default_rng(0).standard_normal((5000, 8)), np.ones(5000)
+    x[7::50] += 30
+    weights[7::50] = 1e6
+    mean = np.average(x, axis=0, weights=weights)
+    assert np.abs(rough_mean(Block(x, weights=weights)) - mean).max() < 0.5

@@ -32,13 +32,14 @@ def rough_mean(block: Block, dtype: Any = np.float64) -> Array:
     whole numbers still multiply without rounding once shifted.
     """
     length, width = block.values.shape
-    counted = None if block.weights is None else np.flatnonzero(block.weights)
-    available = length if counted is None else len(counted)
-    size = min(available, 64, max(4, _SAMPLE_ENTRIES // width))
-    rows = np.arange(size) * available // max(size, 1)
-    if not size:
+    if not block.weight:
         return np.zeros(width, dtype)
-    sample = dense(block.values[rows if counted is None else counted[rows]]).astype(np.float64)
+    size = min(length, 64, max(4, _SAMPLE_ENTRIES // width))
+    rows = np.arange(size) * length // size
+    if block.weights is not None:  # evenly spaced by weight, as the mean is
+        reached = np.cumsum(block.weights)
+        rows = np.searchsorted(reached, (np.arange(size) + 0.5) / size * reached[-1])
+    sample = dense(block.values[rows]).astype(np.float64)
     first = sample[0].copy()
     sample -= first
     offset = sample.mean(axis=0)

@@ -69,7 +69,7 @@ class ScatterLane:
 
     def add(self, block: Block) -> None:
         shift = rough_mean(block, self._dtype)
-        sums = np.zeros(len(shift))
+        sums, before = np.zeros(len(shift)), self._sum.lower.diagonal().copy()
         for tile, roots in shifted_tiles(block, shift, self._scratch, _tile_rows(len(shift))):
             sums += weighted_sums(roots, tile)
             diagonal = self._sum.add(tile)
@@ -79,6 +79,9 @@ class ScatterLane:
             require_finite(block)
             raise OutOfRangeError
         centre = Centre.from_sums(block.weight, shift, sums)
+        if self._dtype == np.float32:
+            squares = self._sum.lower.diagonal() - before
+            self._slip = rounding.with_poor_shifts(self._slip, sums * centre.offset, squares)
         self._centre, between = self._centre.join(centre)
         self._varies |= (sums != 0) | (between != 0)
         self._excess.append(np.sqrt(centre.weight) * centre.offset)

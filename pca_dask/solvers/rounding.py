@@ -13,6 +13,7 @@ from pca_dask.kernels.tiles import column_squares, spans
 FLOAT32_FLOOR = 1.2e-7  # rounding in the shift, which no check sees
 _NOISE_IN_ONE_ROW = 5e-6  # the usual rounding that is only noise is this over sqrt(rows)
 _REPEATS_BIAS = 1e-6  # the usual rounding in sums of a few repeated products
+_SUMS_ROUNDING = 1e-6
 _SAMPLED_ROWS, _REPEATS = 32, 3
 _FEW_COLUMNS = 8  # too few for their median to be trusted
 _LEAST_SHARED = 1 / 16
@@ -34,6 +35,11 @@ def measured_slip(tile: Array, diagonal: Array) -> Array:
     inexact = sample[_REPEATS:].view(np.uint32) & 0xFFFF != 0  # 8 bits multiply and add exactly
     biased = (repeated & inexact).any(axis=0)
     return np.where(biased, np.maximum(np.abs(slip), _REPEATS_BIAS * diagonal), slip)
+
+
+def with_poor_shifts(slip: Array, cancelled: Array, squares: Array) -> Array:
+    """Where centring takes away most of the squares, the sums' own rounding counts too."""
+    return slip + np.copysign(_SUMS_ROUNDING * cancelled * (cancelled > squares / 2), slip)
 
 
 def float32_error(
