@@ -64,8 +64,9 @@ def float32_error(
     if shared < 1:
         scattered = np.einsum("ij,ij,j->i", axes, axes, relative * diagonal * _n_copies(matrix))
         errors = np.minimum(errors + _DEVIATIONS * scattered, worst)
-    unmeasured = _between_biased(matrix, relative * (relative > 3 * noise), axes, gain)
-    unmeasured += _between_pairs(matrix, relative, axes)
+    unmeasured = _between_pairs(matrix, relative, axes)
+    if (biased := relative > 3 * noise).any():
+        unmeasured += _between_biased(matrix, relative * biased, axes, gain)
     errors = np.maximum(errors, on_diagonal + _LUCK * unmeasured)
     variances = np.maximum(kept**2, 1e-100)
     return np.maximum(errors / variances, np.minimum(residuals / variances, 1) ** 2) + FLOAT32_FLOOR
