@@ -131,6 +131,7 @@ GROUPS = {
         large("fit, tsqr", "tall", "path", ["dask-ml full"]),
         large("fit, tsqr", "skinny", "path", ["dask-ml full"]),
         large("IncrementalPCA", "tall", "path", ["sklearn"]),
+        large("IncrementalPCA", "tall", "from_zarr", ["sklearn"]),
         large("transform", "tall", "path", ["dask-ml"]),
         large("fit", "tall", "from_zarr", ["scanpy"]),
         large("fit", "tall", "Dask array", ["scanpy"]),

@@ -141,9 +141,10 @@ def scikit_learn_truncated(job: Job, **options) -> Run:
 
 def _fed_by_chunks(job: Job, model) -> Run:
     def feed():
-        store = zarr.open_array(job.path, mode="r")
-        for start in range(0, store.shape[0], store.chunks[0]):
-            model.partial_fit(store[start : start + store.chunks[0]])
+        store = job.lazy() if job.via == "from_zarr" else zarr.open_array(job.path, mode="r")
+        step = job.workload.chunk_rows
+        for start in range(0, store.shape[0], step):
+            model.partial_fit(store[start : start + step])
         return model.explained_variance_  # pca_dask decomposes only when asked
 
     return _fitted(job, feed, np.asarray)._replace(method="exact", components=job.problem.k)

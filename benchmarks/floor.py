@@ -84,8 +84,12 @@ def _tiled_seconds(rows: int, tile, product) -> float:
 
 
 def _scatter_seconds(n: int, d: int, dtype) -> float:
-    tile = np.ones((min(n, max(2000, 250_000 // d)), d), dtype)
-    return _tiled_seconds(n, tile, lambda tile: np.dot(tile.T, tile))
+    """On one core, and shared out evenly: SciPy's call holds the GIL, and NumPy's does more."""
+    tile = np.ones((min(n, max(2000, 250_000 // d)), d), dtype).T
+    syrk, out = scipy.linalg.get_blas_funcs("syrk", [tile]), np.zeros((d, d), dtype, order="F")
+    with threadpool_limits(1):
+        seconds = best_seconds(lambda: syrk(1.0, tile, c=out, overwrite_c=True), 0.05)
+    return seconds * n / tile.shape[1] / CORES
 
 
 def eigen_seconds(size: int, k: int) -> float:
