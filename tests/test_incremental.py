@@ -1,3 +1,4 @@
+import dask.array as da
 import numpy as np
 import pytest
 import sklearn.decomposition
@@ -231,3 +232,10 @@ def test_update_and_merge_commands(cli, store):
         status, _, err = cli(*arguments)
         assert status == 1 and message in err
     assert pca_dask.load("ab.zarr").n_samples_ == 200
+
+
+def test_a_lazy_batch_does_not_list_a_large_store(store, monkeypatch):
+    x = signal(2400, 4)
+    lazy = da.from_zarr(store(x, (2, 4)))
+    monkeypatch.setattr("pca_dask.readers.zarr_array.take_census", None)
+    assert_exact(IncrementalPCA(2).partial_fit(lazy[:40]).partial_fit(lazy[40:90]), x[:90])

@@ -14,6 +14,8 @@ from pca_dask.readers.source import Source
 from pca_dask.sizes import parse_bytes
 from pca_dask.storage.locations import local_folder
 
+_FEW_CHUNKS = 1000
+
 
 def wrapped_arrays(array: Any) -> dict[str, Any]:
     """The objects that `from_array` and `from_zarr` put at the roots of a graph, by array name."""
@@ -36,7 +38,9 @@ def memory_limit_of(array: Any) -> int | None:
 def anchored(array: Any) -> Any:
     """With the Zarr arrays at its roots reopened: on a worker, a relative path reads as zeros."""
     found = wrapped_arrays(array).items()
-    roots = {name: _reopened(root) for name, root in found if hasattr(root, "store_path")}
+    roots = {
+        name: _reopened(root, array.nbytes) for name, root in found if hasattr(root, "store_path")
+    }
     if not roots:
         return array
     if hasattr(array, "expr"):
@@ -52,11 +56,13 @@ def anchored(array: Any) -> Any:
     return da.Array(graph, array.name, array.chunks, meta=array._meta)
 
 
-def _reopened(root: Any) -> Any:
+def _reopened(root: Any, wanted_bytes: float) -> Any:
     from pca_dask.readers.zarr_array import ZarrSource, reopened
 
     if root.ndim < 2 or root.dtype.kind not in "biuf" or not root.size or not local_folder(root):
         return reopened(root)
+    if root.nchunks > _FEW_CHUNKS and wanted_bytes < root.nbytes / 20:
+        return reopened(root)  # each small slice would pay for a census of all the chunks
     try:
         source = ZarrSource(root, fill_absent=True)
     except StorageError:  # the graph may never touch the part that we cannot read
