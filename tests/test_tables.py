@@ -67,6 +67,7 @@ SAVED_AS = {
     "counter": text(IRIS.set_axis(range(1, 151)), index=True, index_label="Nr"),
     "ids": text(IRIS.set_axis(np.arange(150) * 7 % 150 + 842_302), index=True, index_label="ID"),
     "totals": text(IRIS[["species", *NAMES]]) + "Total,876.5,458.6,563.7,179.9\n\n",
+    "totals and means": text() + "876.5,458.6,563.7,179.9,Sum\n5.84,3.06,3.76,1.2,Mean\n",
     "dates": text(IRIS.assign(day=pd.date_range("2020-01-01", periods=150))),
     "breaks and quotes in labels": text(IRIS.assign(species='a,\n"b"\n\n1')),
     "inch marks": text().replace("setosa", 'a 5" pot', 7),
@@ -414,8 +415,33 @@ def test_the_labels_of_a_dask_frame_follow_its_scores(out):
 def test_a_last_row_named_total_is_data_unless_it_holds_the_sums(csv):
     firms = "firm,a,b\nShell,1,20\nBP,2,50\nEni,4,10\n"
     assert values(csv(firms + "Total,3,30\n")).shape == (4, 2)
-    with pytest.warns(InputWarning, match="row of totals"):
+    with pytest.warns(InputWarning, match="of totals"):
         assert values(csv(firms + '"Grand total",7,\n')).shape == (3, 2)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "2019,1009,Good\n2021,1021,Poor\n2020,1011,Good\n2022,1019,Average\n",
+        "1,10,Average\n2,20,Good\n3,30,Poor\n2,20,Average\n",
+        "7,1,Good\n7,5,Poor\n7,9,Good\n7,2,Average\n",
+    ],
+)
+def test_a_last_row_graded_average_is_data(rows, csv):
+    assert values(csv("a,b,grade\n" + rows)).shape == (4, 2)
+
+
+def test_totals_are_skipped_in_a_weight_column_that_has_none(csv, capsys):
+    csv("firm,a,b,w\nShell,1,20,2\nBP,2,50,1\nEni,4,10,3\nTotal,7,80,\n")
+    assert run(["fit", "x.csv", "--weight-column", "w", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["n_samples"] == 6
+
+
+def test_the_top_of_a_ranking_is_not_taken_for_a_header(csv):
+    ranking = "".join(f"{9000 // rank**2},{700 // rank**2}\n" for rank in range(1, 20))
+    with pytest.raises(ValueError, match="--header or --no-header"):
+        values(csv(ranking))
+    assert values(csv(text(pd.DataFrame(X[:, :2], columns=[2019, 2020])))).shape == (150, 2)
 
 
 def test_a_models_names_are_a_header_whatever_they_look_like(csv):

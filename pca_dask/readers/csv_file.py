@@ -1,6 +1,6 @@
 """CSV, TSV and other delimited text, plain or gzipped, read a chunk of rows at a time."""
 
-import re
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -16,12 +16,12 @@ from pca_dask.readers.columns import Column, Kind, choose_columns, holds_numbers
 from pca_dask.readers.csv_cells import TRUTH_VALUES, Parser
 from pca_dask.readers.csv_head import Head, decimal_mark, read_head
 from pca_dask.readers.csv_lines import index_rows
+from pca_dask.readers.csv_totals import Sums, is_category, is_named_summary
 from pca_dask.readers.options import ReadOptions
 from pca_dask.readers.source import LabelReader, Reader, Source
 
 _CHUNK_BYTES, _MOST_CHUNK_BYTES, _GOOD_ROWS = 2e6, 8e6, 256
 _COLUMN_BYTES = 4000  # what Arrow spends on each column of a chunk
-_TOTAL = re.compile(rb'(?i)(^|[,;\t| ])"?(totals?|sum|mean|average):?"?([,;\t| ]|$)')
 
 
 class CsvSource(Source):
@@ -44,9 +44,9 @@ class CsvSource(Source):
         self.notes += head.notes
         if self._index.n_blank:
             self.notes += (f"Skipped {self._index.n_blank:,} empty row(s) of {where}.",)
-        if self._ends_in_totals():
-            self.layout = replace(self.layout, n_samples=self._index.n_rows - 1)
-            self.notes += (f"Skipped the row of totals at the end of {where}.",)
+        if count := self._summary_rows(head):
+            self.layout = replace(self.layout, n_samples=self._index.n_rows - count)
+            self.notes += (f"Skipped {count} row(s) of totals or means at the end of {where}.",)
 
     def _layout(self) -> Layout:
         index, width = self._index, len(self._choice.positions)
@@ -57,16 +57,22 @@ class CsvSource(Source):
         dtype = np.dtype(np.float64)
         return Layout(index.n_rows, width, dtype, (step, width), fixed_bytes=held, read_rate=1e8)
 
-    def _ends_in_totals(self) -> bool:
-        """Or in means. Total may also be a name, and a spreadsheet adds unrounded numbers."""
+    def _summary_rows(self, head: Head) -> int:
+        """How many of the last rows hold totals or means of the others."""
         (n, d), index, read = self.layout.shape, self._index, self.reader()
-        text = index.reader()((n - 1) // index.step)[0] if n > 2 else b""
-        if not text or not _TOTAL.search(text.rstrip().splitlines()[-1]):
-            return False
-        sums = sum(np.nansum(read(rows, slice(0, d)), 0) for rows in spans(n - 1, index.step))
-        last = np.nan_to_num(read(slice(n - 1, n), slice(0, d))[0])
-        agrees = np.isclose(last, sums, 1e-2) | np.isclose(last, sums / (n - 1), 1e-2)
-        return bool(2 * np.count_nonzero(last[agrees]) > np.count_nonzero(last))
+        if n < 3:
+            return 0
+        last_chunks = self._chunks(slice(n - 2, n))
+        text = b"\n".join(index.reader()(chunk)[0].rstrip() for chunk, _ in last_chunks)
+        lines = [line for line in text.splitlines() if line][-min(2, n - 2) :]
+        count = len(list(itertools.takewhile(is_named_summary, reversed(lines))))
+        for first in range(n - count, n):
+            if any(is_category(line, head, first) for line in lines[first - n :]):
+                continue
+            sums = Sums.of(read(rows, slice(0, d)) for rows in spans(first, index.step))
+            if all(map(sums.explain, read(slice(first, n), slice(0, d)))):
+                return n - first
+        return 0
 
     def _chunks(self, rows: slice) -> Iterator[tuple[int, slice]]:
         """Each chunk that holds some of the rows, and which of its own those are."""

@@ -86,14 +86,17 @@ def _is_header_of_numbers(rows: list[Row], numeric: list[int], where: str) -> bo
         return False
     first, rest, filled = values[0], values[1:], [cell for cell in rows[0] if cell]
     has_corner = not rows[0][0] and all(row[0] for row in rows[1:])  # above a saved index
-    is_pandas = len(filled) > 1 and filled == [str(i) for i in range(len(filled))]
+    is_pandas = len(filled) + has_corner > 1 and filled == [str(i) for i in range(len(filled))]
     if is_pandas and (has_corner or len(filled) > 5 or (np.nan_to_num(rest) % 1).any()):
         return True
     one_way, is_far = _runs_one_way(values), _is_far(first, rest)
     is_rare = len(first) >= 8 and one_way[1:].mean() < 0.01
-    if len(rest) >= _ENOUGH_ROWS and one_way[0] and (is_far or is_rare):
-        return True
     even = _is_evenly_spaced(values)
+    # The largest of a ranking is far from the rest too, and a few numbers often run one way.
+    is_axis = even[0] or (np.diff(first) == 1).all()
+    is_axis |= len(first) >= 5 and one_way[1:].mean() < 0.5
+    if len(rest) >= _ENOUGH_ROWS and one_way[0] and ((is_far and is_axis) or is_rare):
+        return True
     doubts = (
         is_pandas,
         has_corner and 0 not in numeric,
