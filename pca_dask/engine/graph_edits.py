@@ -1,14 +1,16 @@
 """Changes to a Dask array's graph that keep its values, and lower its memory or its task count."""
 
+import math
 import uuid
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from dask.task_spec import DataNode, GraphNode, List, Task, TaskRef
+from dask.task_spec import Alias, DataNode, GraphNode, List, Task, TaskRef
+from dask.utils import key_split
 
 from pca_dask.engine.executors import Executor, Graph, Work
-from pca_dask.readers.dask_stages import ancestry, name_of, needs
+from pca_dask.readers.dask_stages import SMALL_BYTES, Stage, ancestry, name_of, needs
 
 _MANY = 8
 _REDUCING_THREADS = 4  # more would hold more chunks, which no plan has priced
@@ -19,12 +21,39 @@ def subgraph(graph: Graph, keys: Iterable[Any]) -> Graph:
     return {key: graph[key] for key in ancestry(graph, keys) if key in graph}
 
 
-def shared_reductions(graph: Graph, n_bands: int, large: set[str]) -> set[Any]:
-    """Small results that many tasks take in, and that draw on many tasks themselves."""
-    uses = Counter(needed for key in graph for needed in needs(graph, key))
-    least = max(min(n_bands, _MANY), 2)
-    shared = (key for key, count in uses.items() if count >= least and name_of(key) not in large)
-    return {key for key in shared if _draws_on(graph, key, max(n_bands, _MANY))}
+def shared_results(graph: Graph, stages: dict[str, Stage], n_bands: int, nbytes: float) -> set[Any]:
+    """Small results that many tasks take in, in the graph of an array of `nbytes`.
+
+    Blocks would pile up before a mean, and also behind a row of weights: Dask's threads run all
+    the tasks that one result sets free before any other, whatever band they belong to.
+    """
+    least, users = max(min(n_bands, _MANY), 2), defaultdict(list)
+    for key in graph:
+        for needed in needs(graph, key):
+            users[needed].append(key)
+    shared = [key for key in users if len(users[key]) >= least and _is_work(graph.get(key))]
+    large = {name for name, stage in stages.items() if stage.nbytes > SMALL_BYTES}
+    found = {
+        key
+        for key in shared
+        if name_of(key) not in large and _draws_on(graph, key, max(n_bands, _MANY))
+    }
+    steps = defaultdict(list)  # each month's mean may be an array of its own
+    for key in shared:
+        if len({user[1:2] for user in users[key] if isinstance(user, tuple)}) >= least:  # bands
+            steps[key_split(key)].append(key)
+    for keys in steps.values():
+        total = sum(getattr(stages.get(name_of(key)), "chunk_bytes", math.nan) for key in keys)
+        if total <= SMALL_BYTES:
+            found.update(keys)
+        elif total <= nbytes / _MANY:
+            found.update(key for key in keys if _draws_on(graph, key, _MANY))
+    return found
+
+
+def _is_work(node: Any) -> bool:
+    """Not a value or a future, which is there already."""
+    return isinstance(node, Task | Alias | tuple)
 
 
 def _draws_on(graph: Graph, key: Any, count: int) -> bool:

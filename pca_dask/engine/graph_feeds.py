@@ -13,11 +13,11 @@ from dask.task_spec import List, Task, TaskRef
 from pca_dask.blocks import ROWS, Block, Matrix
 from pca_dask.engine.executors import Executor, Graph
 from pca_dask.engine.feeds import Wave
-from pca_dask.engine.graph_edits import fused, settle, shared_reductions, subgraph
+from pca_dask.engine.graph_edits import fused, settle, shared_results, subgraph
 from pca_dask.engine.schedule import Schedule
 from pca_dask.kernels.tiles import spans
 from pca_dask.readers.dask_array import as_matrix, joined
-from pca_dask.readers.dask_stages import SMALL_BYTES, ancestry, is_cluster_shuffle, stages_of
+from pca_dask.readers.dask_stages import ancestry, is_cluster_shuffle, stages_of
 
 _MOST_BLOCKS = 4096  # in one band, so that a task's list of inputs stays small
 _WAVE_BLOCKS = 8192  # and in one wave, so that the scheduler's memory does
@@ -55,8 +55,8 @@ class GraphFeeder:
         self._n_blocks = math.prod(array.numblocks)
         stages = stages_of(array if hasattr(array, "expr") else source.array)
         self._shuffles = any(map(is_cluster_shuffle, stages))  # its tasks must keep their keys
-        large = {name for name, stage in stages.items() if stage.nbytes > SMALL_BYTES}
-        settle(self._graph, shared_reductions(self._graph, len(self._keys), large), executor)
+        shared = shared_results(self._graph, stages, len(self._keys), self._layout.nbytes)
+        settle(self._graph, shared, executor)
 
     def wave_size(self, schedule: Schedule) -> int | None:
         """Few waves, since each computes anew whatever the blocks have in common."""
@@ -70,8 +70,8 @@ class GraphFeeder:
 
     @cached_property
     def _has_much_in_common(self) -> bool:
-        """As after a cluster's own rechunk, where any block needs a good part of the graph."""
-        needed = len(ancestry(self._graph, [self._keys[0][0]]))
+        """A block needs much of the graph, as after a cluster's rechunk or in a running sum."""
+        needed = max(len(ancestry(self._graph, [self._keys[i][0]])) for i in (0, -1))
         return needed > 16 * len(self._graph) / self._n_blocks
 
     def _most_blocks(self, axis: int) -> int:
