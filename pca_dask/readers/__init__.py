@@ -98,7 +98,9 @@ def _open_dask(array: Any, options: ReadOptions) -> Source:
     if array.name.startswith("from-zarr-") and getattr(root, "shape", None) == array.shape:
         from pca_dask.readers.zarr_array import ZarrSource
 
-        return ZarrSource(root, fill_absent=options.fill_absent)  # undecoded, as Dask has it
+        stored = ZarrSource(root, fill_absent=options.fill_absent)  # undecoded, as Dask has it
+        if stored.shape == array.shape:  # rows that were appended since are not the array's
+            return stored
     paths = [path for r in roots.values() if isinstance(r, Indexable) for path in r.source.paths]
     paths += [location_of(r) for r in roots.values() if hasattr(r, "store_path")]
     source = DaskSource(array, tuple(paths))

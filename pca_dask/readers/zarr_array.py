@@ -10,6 +10,7 @@ import zarr
 from zarr.core.sync import sync
 
 from pca_dask.blocks import Array
+from pca_dask.errors import StorageError
 from pca_dask.readers.source import GridSource, Region, check_matrix
 from pca_dask.readers.zarr_census import damaged, stored_shape, take_census, vanished
 from pca_dask.readers.zarr_files import ChunkFiles, plain_encoding
@@ -21,6 +22,16 @@ _LARGE_CHUNK = 64e6
 
 def reopened(array: Any) -> Any:
     """By its absolute path, for workers that start elsewhere, or in a store that retries."""
+    now = _opened_again(array)
+    if now.dtype != array.dtype or now.shape[1:] != array.shape[1:] or now.shape < array.shape:
+        raise StorageError(
+            f"{location_of(array)} was {array.shape} {array.dtype} when it was opened, and is "
+            f"{now.shape} {now.dtype} now. Open it again."
+        )
+    return now
+
+
+def _opened_again(array: Any) -> Any:
     store, how = array.store, {"mode": "r", "zarr_format": array.metadata.zarr_format}
     if folder := local_folder(array):
         return zarr.open_array(folder, **how)
