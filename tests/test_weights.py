@@ -89,7 +89,7 @@ def short_runs(monkeypatch, tmp_path):
 def test_lazy_and_stored_weights(solver, store, tmp_path, short_runs, small_bands):
     x, weights = signal(100, 6), (repeats(100) + 0.5) * np.geomspace(1, 100, 100)
     np.save(tmp_path / "w.npy", weights)
-    pd.DataFrame({"w": weights}).to_csv(tmp_path / "w.csv")
+    pd.Series(weights).to_csv(tmp_path / "w.csv")
     pd.DataFrame({"v": 1.0, "w": weights}).to_parquet(tmp_path / "w.parquet", row_group_size=30)
     lazy, file = da.from_array(weights, 17), h5py.File(tmp_path / "w.h5", "w")
     variances = np.linalg.eigvalsh(np.cov(x.T, aweights=weights))[::-1]
@@ -98,6 +98,7 @@ def test_lazy_and_stored_weights(solver, store, tmp_path, short_runs, small_band
         *(store(weights), tmp_path / "w.npy", tmp_path / "w.csv"),
         *(
             list(weights),
+            pd.Index(weights),
             pd.Series(weights, dtype="Float64"),
             file.create_dataset("w", data=weights),
         ),
@@ -107,6 +108,12 @@ def test_lazy_and_stored_weights(solver, store, tmp_path, short_runs, small_band
         assert_decomposes(pca, weighted(x, weights))
         np.testing.assert_allclose(pca.explained_variance_, variances[:3], rtol=1e-6)
     assert not list(short_runs.iterdir())
+
+
+def test_a_group_of_weights_lists_its_arrays(tmp_path):
+    xr.DataArray(np.ones(9), name="area").to_zarr(tmp_path / "w.zarr", consolidated=False)
+    with pytest.raises(ValueError, match=r"Zarr group.*'area'"):
+        PCA(2).fit(signal(9, 3), sample_weight=tmp_path / "w.zarr")
 
 
 @pytest.mark.parametrize("form", ["zarr", "dask"])

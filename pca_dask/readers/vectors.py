@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pca_dask.blocks import Array
+from pca_dask.errors import DataError
 from pca_dask.features import Features
 from pca_dask.readers import comes_from, open_source
 from pca_dask.readers.byte_ranges import Bytes, File
@@ -38,6 +39,10 @@ def open_vector(data: Any) -> Source:
         return _at_path(os.fspath(data))
     if isinstance(data, Source):
         return data
+    if hasattr(data, "array_keys"):
+        raise DataError(
+            f"That is a Zarr group. Name one of its arrays: {sorted(data.array_keys())}."
+        )
     data = data if hasattr(data, "ndim") else np.asarray(data)
     if data.ndim != 1:
         return open_source(data)
@@ -48,7 +53,7 @@ def open_vector(data: Any) -> Source:
 
         return _StoredVector(data, partial(region_reader, node_of(data)))
     if hasattr(data, "to_frame"):
-        return open_source(data.to_frame("weight"), ReadOptions(columns=["weight"]))
+        return open_source(data.to_frame(name="weight"), ReadOptions(columns=["weight"]))
     return open_source((data.data if hasattr(data, "coords") else data)[:, np.newaxis])
 
 
