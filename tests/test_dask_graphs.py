@@ -4,13 +4,16 @@ import tracemalloc
 
 import dask
 import dask.array as da
+import dask.dataframe as dd
+import distributed
 import numpy as np
+import pandas as pd
 import pytest
 import zarr
 from oracle import assert_exact, signal
 
 import pca_dask
-from pca_dask import PCA, BudgetError, StorageError
+from pca_dask import PCA, BudgetError, DataError, FeatureSelector, StorageError
 from pca_dask.engine import executors, graph_feeds
 
 N, D, LIMIT = 160_000, 100, 64e6  # the matrix is twice the limit
@@ -45,6 +48,13 @@ def twice_centred(lazy):
     return centred / da.sqrt((centred**2).mean()) * da.sqrt(lazy.var(axis=0).mean())
 
 
+def by_groups(lazy, n_groups=10):
+    """As anomalies from each month's mean are computed, but for a factor of zero."""
+    blocks = list(lazy.blocks)
+    means = [da.concatenate(blocks[i::n_groups]).mean(axis=0) * 0 for i in range(n_groups)]
+    return da.concatenate([block - means[i % n_groups] for i, block in enumerate(blocks)])
+
+
 SAME_VARIANCES = {
     "columns to rows": lambda x: computed(x, (N, 4)).rechunk((4000, D), threshold=1e9),
     "columns cut": lambda x: computed(x, (N, 4)).rechunk({0: 4000}) + 1,
@@ -54,6 +64,8 @@ SAME_VARIANCES = {
     "shuffled": lambda x: computed(x, (4000, D))[np.random.default_rng(0).permutation(N)],
     "centred": lambda x: (lazy := computed(x, (2000, D))) - lazy.mean(axis=0),
     "centred tiles": lambda x: (lazy := computed(x, (N // 8, 4))) - lazy.mean(axis=0),
+    "tiles times a small matrix": lambda x: computed(x, (N // 16, 25)) @ np.eye(D),
+    "each group less its mean": lambda x: by_groups(computed(x, (1000, D))),
     "a reduction of a reduction": lambda x: twice_centred(computed(x, (2000, D))),
     "cut and centred": lambda x: (lazy := computed(x, (8000, D)).rechunk(500)) - lazy.mean(axis=0),
 }
@@ -93,6 +105,14 @@ def test_chunks_that_are_only_cut_up_are_computed_once(x):
     lazy = computed(x, (N // 4, D)).map_blocks(lambda b: loads.append(len(b)) or b, meta=x[:0])
     assert_exact(PCA(3, memory_limit=200e6).fit(lazy.rechunk((1000, D))), x)
     assert sum(loads) <= N + N // 4  # the survey's chunk comes again for the rest of its rows
+
+
+def test_what_only_the_tiles_of_a_band_share_costs_no_read():
+    loads, x = [], signal(600, 8)
+    lazy = computed(x, (10, 1)).map_blocks(lambda b: loads.append(b.size) or b, meta=x[:0])
+    pca = PCA(3).fit(lazy - lazy.mean(axis=1, keepdims=True))
+    assert_exact(pca, x - x.mean(axis=1, keepdims=True))
+    assert sum(loads) == x.size
 
 
 def test_arrays_that_only_look_large_are_not_charged_for(x):
@@ -145,3 +165,66 @@ def test_a_store_that_has_moved_from_under_a_graph_is_not_read_as_zeros(store, t
     path.rename(tmp_path / "elsewhere")
     with pytest.raises(FileNotFoundError, match=path.name):
         PCA(2).fit(lazy)
+
+
+def test_a_store_that_was_resized_under_a_graph(store):
+    x = signal(100, 12)
+    lazy, stored = da.from_zarr(path := store(x, (20, 12))), zarr.open_array(path)
+    stored.append(x[:40] + 5)
+    for same in lazy, lazy + 1:
+        assert PCA(2).fit(same).n_samples_ == 100
+    stored.resize((50, 12))
+    for same in lazy, lazy + 1:
+        with pytest.raises(StorageError, match=r"was \(100, 12\)"):
+            PCA(2).fit(same)
+
+
+def merged_frame(x):
+    frame = pd.DataFrame(x).rename(columns=str).assign(key=np.arange(len(x)) % 20)
+    weights = pd.DataFrame({"key": range(20), "w": np.arange(20) % 3})
+    lazy = dd.from_pandas(frame, 8).merge(dd.from_pandas(weights, 6), broadcast=False)
+    return lazy.drop(columns="key"), frame.key.to_numpy() % 3
+
+
+@pytest.fixture(params=["threads", "cluster"])
+def anywhere(request):
+    if request.param == "threads":
+        yield
+        return
+    options = {
+        "processes": False,
+        "protocol": "tcp",
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
+    with distributed.Client(n_workers=2, threads_per_worker=1, **options):
+        yield
+
+
+def test_shuffled_rows_are_not_matched_with_weights_or_labels(anywhere):
+    lazy, weights = merged_frame(x := signal(200, 4))
+    features = lazy.drop(columns="w")
+    for rows, each in (features, lazy.w), (features, weights), (x, lazy.w):
+        with pytest.raises(DataError, match="persist"):
+            PCA(2).fit(rows, sample_weight=each)
+        with pytest.raises(DataError, match="persist"):
+            FeatureSelector(2).fit(rows, each)
+    kept = lazy.persist()
+    pca = PCA(2).fit(kept.drop(columns="w"), sample_weight=kept.w)
+    assert_exact(pca, np.repeat(x, weights, axis=0))
+
+
+def test_shuffled_rows_may_come_in_any_order_at_each_read(solver, monkeypatch):
+    monkeypatch.setattr("pca_dask.planning.lanes._steps", lambda *_: [7])  # inside a partition
+    rng, x = np.random.default_rng(0), signal(100, 50)
+    lazy = merged_frame(x)[0].drop(columns="w")
+    lazy = lazy.map_partitions(lambda part: part.iloc[rng.permutation(len(part))], meta=lazy._meta)
+    assert_exact(PCA(3, svd_solver=solver).fit(lazy.to_dask_array(lengths=True)), x)
+
+
+def test_a_shuffle_of_many_partitions_is_fitted(anywhere, monkeypatch):
+    monkeypatch.setattr(graph_feeds, "_ENOUGH_TASKS", 2)
+    lazy = merged_frame(x := signal(200, 4))[0].drop(columns="w")
+    for same in lazy, lazy.to_dask_array(lengths=True), (lazy - lazy.mean()).to_dask_array():
+        variances = PCA(2).fit(same).explained_variance_
+        np.testing.assert_allclose(variances, np.linalg.eigvalsh(np.cov(x.T))[:1:-1], rtol=1e-6)

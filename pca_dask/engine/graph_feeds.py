@@ -17,7 +17,7 @@ from pca_dask.engine.graph_edits import fused, settle, shared_results, subgraph
 from pca_dask.engine.schedule import Schedule
 from pca_dask.kernels.tiles import spans
 from pca_dask.readers.dask_array import as_matrix, joined
-from pca_dask.readers.dask_stages import ancestry, is_cluster_shuffle, stages_of
+from pca_dask.readers.dask_stages import ancestry, is_cluster_shuffle, shuffles_rows, stages_of
 
 _MOST_BLOCKS = 4096  # in one band, so that a task's list of inputs stays small
 _WAVE_BLOCKS = 8192  # and in one wave, so that the scheduler's memory does
@@ -54,7 +54,8 @@ class GraphFeeder:
         self._on_workers = first not in self._graph or hasattr(self._graph[first], "client")
         self._n_blocks = math.prod(array.numblocks)
         stages = stages_of(array if hasattr(array, "expr") else source.array)
-        self._shuffles = any(map(is_cluster_shuffle, stages))  # its tasks must keep their keys
+        # A cluster's own shuffle finds its tasks by their keys, so they cannot be fused.
+        self._shuffles = any(map(is_cluster_shuffle, stages)) or shuffles_rows(source.array)
         shared = shared_results(self._graph, stages, len(self._keys), self._layout.nbytes)
         settle(self._graph, shared, executor)
 

@@ -60,10 +60,13 @@ class Job:
         self._executor = current_executor(in_memory=source.layout.in_memory)
         self.resources = self._executor.resources(settings.memory_limit)
         if sample_weight is not None:
+            source.require_order("sample_weight")
             source = source.with_known_length()
             self.weights = open_sample_weights(
                 sample_weight, source.layout.shape[0], self._executor, settings.memory_limit
             )
+        elif not settings.amnesic:  # which follows the order that the rows have
+            source = source.in_fixed_order()
         self.preparation = Preparation(self.weights)
         self._checkpoint = checkpoint
         if checkpoint:

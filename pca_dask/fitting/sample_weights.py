@@ -93,6 +93,7 @@ class SampleWeights:
 
 def open_sample_weights(weights: Any, n_rows: int, executor: Executor, limit: Any) -> SampleWeights:
     source = _opened(weights, n_rows)
+    source.require_order("sample_weight")
     held = _bytes_on_a_worker(source, executor, limit)
     if source.layout.has_graph:
         source = _computed(source, limit)

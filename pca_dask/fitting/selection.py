@@ -28,6 +28,7 @@ class LabelledJob:
 
     def __init__(self, source: Source, y: Any, memory_limit: Any) -> None:
         y = open_labels(y)
+        source.require_order("y")
         self.job = columnwise.start(source.with_known_length(), memory_limit)
         self.layout = self.job.source.layout
         n_rows, self._label_bytes = self.layout.shape[0], 0

@@ -12,7 +12,7 @@ from scipy import sparse
 from pca_dask.blocks import COLUMNS, ROWS, Layout, Matrix, is_sparse
 from pca_dask.features import Features
 from pca_dask.readers.dask_roots import anchored, memory_limit_of
-from pca_dask.readers.dask_stages import Sharing, Upstream
+from pca_dask.readers.dask_stages import Sharing, Upstream, require_order, shuffles_rows
 from pca_dask.readers.source import Reader, Source, check_matrix, unmasked
 from pca_dask.readers.sparse import as_csr
 
@@ -55,6 +55,18 @@ class DaskSource(Source):
         self.array = _flattened(anchored(array))
         self.layout, self.memory_limit = _layout(self.array), memory_limit_of(array)
 
+    def require_order(self, partner: str) -> None:
+        require_order(self.array, partner)
+
+    def in_fixed_order(self) -> "DaskSource":
+        if not shuffles_rows(self.array) or self.layout.density is not None:
+            return self
+        fixed = copy.copy(self)
+        whole = rechunked(self.array, {COLUMNS: -1})
+        fixed.array = whole.map_blocks(_sorted_rows, meta=whole._meta)
+        fixed.layout = _layout(fixed.array)
+        return fixed
+
     def with_known_length(self) -> "DaskSource":
         """Counting the rows of a filtered array computes it once."""
         if self.layout.n_samples is not None:
@@ -91,6 +103,12 @@ def joined(grid: list[list[Any]]) -> Matrix:
 def rechunked(array: Any, chunks: dict[int, int]) -> Any:
     """By plain tasks in one step, which a wave can take a part of."""
     return array.rechunk(chunks, threshold=math.inf, method="tasks")
+
+
+def _sorted_rows(block: Any) -> Any:
+    values = np.array(unmasked(block), order="C")
+    values.view(f"V{values.shape[1] * values.itemsize}").sort(axis=0)
+    return values
 
 
 def _flattened(array: Any) -> Any:

@@ -17,11 +17,13 @@ from dask.core import get_dependencies, istask
 from dask.task_spec import DataNode, GraphNode
 
 from pca_dask.blocks import ROWS, is_sparse
+from pca_dask.errors import DataError
 
 SMALL_BYTES = 16e6
 _NEIGHBOURS = 9  # blocks that share a chunk in `map_overlap`, or where two grids do not line up
 _ROUNDING = 1.25  # of a share that is counted in whole blocks
 _VIEWS = "broadcast_to", "ones", "zeros", "full"  # one value, or one row, seen many times
+_ROW_SHUFFLES = "zpartd-", "shuffle-transfer-", "hash-join-transfer-"
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,23 @@ def _layer_stage(layer: Any, inputs: Iterable[str]) -> Stage:
 def is_cluster_shuffle(name: str) -> bool:
     """Whether it is `distributed`'s own rechunk, which keeps its pieces on disk."""
     return "p2p" in name
+
+
+def shuffles_rows(array: Any) -> bool:
+    """A DataFrame's shuffle, on disk or between workers, keeps rows in the order they arrive."""
+    graph = array.__dask_graph__()
+    layers = graph.layers.values() if hasattr(graph, "layers") else [graph]
+    names = {name_of(key) for layer in layers if not isinstance(layer, Blockwise) for key in layer}
+    return any(mark in str(name) for name in names for mark in _ROW_SHUFFLES)
+
+
+def require_order(array: Any, partner: str) -> None:
+    if shuffles_rows(array):
+        raise DataError(
+            f"The rows cannot be matched with {partner}: a Dask DataFrame that was shuffled, as by "
+            "merge, set_index or sort_values, orders them anew each time it is computed. Call "
+            "persist() on it or write it to Parquet, and go on from that."
+        )
 
 
 def name_of(key: Any) -> Any:

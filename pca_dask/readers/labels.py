@@ -90,6 +90,9 @@ def _check_length(length: int, n_rows: int) -> None:
 
 def _coded_parts(y: Any) -> Iterator[tuple[Array, Array]]:
     if hasattr(y, "__dask_graph__"):
+        from pca_dask.readers.dask_stages import require_order
+
+        require_order(y, "y")
         y = y if y.ndim == 1 else y[:, 0]
         boxes = y.map_blocks(_boxed, chunks=(1,), meta=np.empty(0, object)).compute()
         return (part for box in boxes for part in box)

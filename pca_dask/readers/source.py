@@ -45,6 +45,13 @@ class Source(ABC):
     def release(self) -> None:  # noqa: B027 - most sources keep nothing
         """Drop what is kept between reads only to make them faster."""
 
+    def require_order(self, partner: str) -> None:  # noqa: B027 - most sources keep their order
+        """Refuse to match rows by position if each read may order them differently."""
+
+    def in_fixed_order(self) -> "Source":
+        """The same rows, in some order that every read keeps."""
+        return self
+
     def with_known_length(self) -> "Source":
         return self
 
