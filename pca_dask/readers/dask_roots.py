@@ -1,5 +1,6 @@
 """The objects at the roots of a Dask array's graph: finding them, replacing them, adding ours."""
 
+import math
 import uuid
 from typing import Any
 
@@ -38,9 +39,8 @@ def memory_limit_of(array: Any) -> int | None:
 def anchored(array: Any) -> Any:
     """With the Zarr arrays at its roots reopened: on a worker, a relative path reads as zeros."""
     found = wrapped_arrays(array).items()
-    roots = {
-        name: _reopened(root, array.nbytes) for name, root in found if hasattr(root, "store_path")
-    }
+    nbytes = math.prod(array.shape) * array.dtype.itemsize  # query planning has no `nbytes`
+    roots = {name: _reopened(root, nbytes) for name, root in found if hasattr(root, "store_path")}
     if not roots:
         return array
     if hasattr(array, "expr"):
