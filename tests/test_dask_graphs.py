@@ -55,6 +55,20 @@ def by_groups(lazy, n_groups=10):
     return da.concatenate([block - means[i % n_groups] for i, block in enumerate(blocks)])
 
 
+def in_strips(lazy):
+    strips = [lazy[:, start : start + 10] + 1 for start in range(0, D, 10)]
+    return da.concatenate(strips, axis=1, allow_unknown_chunksizes=True)
+
+
+def filtered_strips(lazy):
+    return in_strips((lazy - lazy.mean(axis=0))[lazy[:, 0] < np.inf] + 1)
+
+
+def strips_of_parts(lazy):
+    mean = lazy.mean(axis=0)
+    return da.concatenate([in_strips(part - mean) for part in lazy.blocks])
+
+
 SAME_VARIANCES = {
     "columns to rows": lambda x: computed(x, (N, 4)).rechunk((4000, D), threshold=1e9),
     "columns cut": lambda x: computed(x, (N, 4)).rechunk({0: 4000}) + 1,
@@ -66,6 +80,8 @@ SAME_VARIANCES = {
     "centred tiles": lambda x: (lazy := computed(x, (N // 8, 4))) - lazy.mean(axis=0),
     "tiles times a small matrix": lambda x: computed(x, (N // 16, 25)) @ np.eye(D),
     "each group less its mean": lambda x: by_groups(computed(x, (1000, D))),
+    "filtered strips": lambda x: filtered_strips(computed(x, (4000, D))),
+    "strips of small arrays": lambda x: strips_of_parts(computed(x, (4000, D))),
     "a reduction of a reduction": lambda x: twice_centred(computed(x, (2000, D))),
     "cut and centred": lambda x: (lazy := computed(x, (8000, D)).rechunk(500)) - lazy.mean(axis=0),
 }

@@ -32,23 +32,37 @@ def shared_results(graph: Graph, stages: dict[str, Stage], n_bands: int, nbytes:
         for needed in needs(graph, key):
             users[needed].append(key)
     shared = [key for key in users if len(users[key]) >= least and _is_work(graph.get(key))]
-    large = {name for name, stage in stages.items() if stage.nbytes > SMALL_BYTES}
-    found = {
-        key
-        for key in shared
-        if name_of(key) not in large and _draws_on(graph, key, max(n_bands, _MANY))
-    }
-    steps = defaultdict(list)  # each month's mean may be an array of its own
-    for key in shared:
-        if len({user[1:2] for user in users[key] if isinstance(user, tuple)}) >= least:  # bands
-            steps[key_split(key)].append(key)
-    for keys in steps.values():
-        total = sum(getattr(stages.get(name_of(key)), "chunk_bytes", math.nan) for key in keys)
+
+    def reduces_all(key: Any) -> bool:
+        return _draws_on(graph, key, max(n_bands, _MANY))
+
+    def spans_bands(key: Any) -> bool:
+        return len({user[1:2] for user in users[key] if isinstance(user, tuple)}) >= least
+
+    def reduces_part(key: Any) -> bool:
+        return spans_bands(key) and _draws_on(graph, key, _MANY)
+
+    found = set[Any]()
+    for keys, total in _steps(shared, stages, nbytes / n_bands):
         if total <= SMALL_BYTES:
-            found.update(keys)
+            found.update(key for key in keys if spans_bands(key) or reduces_all(key))
         elif total <= nbytes / _MANY:
-            found.update(key for key in keys if _draws_on(graph, key, _MANY))
+            found.update(key for key in keys if reduces_all(key) or reduces_part(key))
+        elif math.isnan(total) and len(keys) <= max(n_bands / 2, 1):  # more are the data itself
+            found.update(filter(reduces_all, keys))
     return found
+
+
+def _steps(
+    keys: list[Any], stages: dict[str, Stage], band_bytes: float
+) -> list[tuple[list[Any], float]]:
+    """Keys of one kind, with their bytes in all: each file or month may be an array of its own."""
+    sizes = {key: getattr(stages.get(name_of(key)), "chunk_bytes", math.nan) for key in keys}
+    steps = defaultdict(list)
+    for key, size in sizes.items():
+        kind = name_of(key) if math.isnan(size) else key_split(key)
+        steps[kind, size * _MANY <= band_bytes].append(key)
+    return [(step, sum(sizes[key] for key in step)) for step in steps.values()]
 
 
 def _is_work(node: Any) -> bool:
