@@ -13,7 +13,7 @@ import zarr
 from oracle import assert_exact, signal
 
 import pca_dask
-from pca_dask import PCA, BudgetError, DataError, FeatureSelector, StorageError
+from pca_dask import PCA, BudgetError, DataError, FeatureSelector, StorageError, plot
 from pca_dask.engine import executors, graph_feeds
 
 N, D, LIMIT = 160_000, 100, 64e6  # the matrix is twice the limit
@@ -225,6 +225,8 @@ def test_shuffled_rows_are_not_matched_with_weights_or_labels(anywhere):
             PCA(2).fit(rows, sample_weight=each)
         with pytest.raises(DataError, match="persist"):
             FeatureSelector(2).fit(rows, each)
+        with pytest.raises(DataError, match="persist"):
+            plot.scores(rows, each)
     kept = lazy.persist()
     pca = PCA(2).fit(kept.drop(columns="w"), sample_weight=kept.w)
     assert_exact(pca, np.repeat(x, weights, axis=0))

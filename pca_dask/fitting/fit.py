@@ -29,7 +29,7 @@ def fit(
     sample_weight: Any = None,
     checkpoint: Checkpoint | None = None,
 ) -> Model:
-    job = Job(source, settings, sample_weight, checkpoint)
+    job = Job(source.in_fixed_order(), settings, sample_weight, checkpoint)
     if source.layout.n_features > _TALL_FEATURES or settings.svd_solver == "gram":
         job.count_rows()  # the choice of solver depends on their number
     with np.errstate(all="ignore"):  # the solvers check their own range

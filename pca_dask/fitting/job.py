@@ -65,8 +65,6 @@ class Job:
             self.weights = open_sample_weights(
                 sample_weight, source.layout.shape[0], self._executor, settings.memory_limit
             )
-        elif not settings.amnesic:  # which follows the order that the rows have
-            source = source.in_fixed_order()
         self.preparation = Preparation(self.weights)
         self._checkpoint = checkpoint
         if checkpoint:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from pca_dask.estimators.base import Fitted
 from pca_dask.model import Model
+from pca_dask.readers.dask_stages import require_order
 from pca_dask.readers.labels import open_labels
 from pca_dask.readers.source import Source
 from pca_dask.report.canvas import Canvas, canvas_of
@@ -68,9 +69,11 @@ def labels_for(source: Source, labels: Any) -> Any:
         return column_labels(source, labels)
     if isinstance(labels, str) and not is_file(labels):
         raise ValueError(f"labels={labels!r} is neither a label column of the input nor a path.")
+    source.require_order("labels")
     is_path = isinstance(labels, str | os.PathLike)
     values = open_file(os.fspath(labels)) if is_path else open_labels(labels)
     if hasattr(values, "__dask_graph__"):
+        require_order(values, "labels")
         return values
     is_named = hasattr(labels, "index") or hasattr(labels, "coords")
     name = getattr(labels, "name", None) if is_named else None

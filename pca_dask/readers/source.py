@@ -49,7 +49,7 @@ class Source(ABC):
         """Refuse to match rows by position if each read may order them differently."""
 
     def in_fixed_order(self) -> "Source":
-        """The same rows, in some order that every read keeps."""
+        """The same rows in an order that every read keeps, since a block may be read in parts."""
         return self
 
     def with_known_length(self) -> "Source":
