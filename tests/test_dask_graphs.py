@@ -232,6 +232,15 @@ def test_shuffled_rows_are_not_matched_with_weights_or_labels(anywhere):
     assert_exact(pca, np.repeat(x, weights, axis=0))
 
 
+def test_shuffled_rows_are_refused_where_parts_of_them_are_computed_apart(tmp_path, monkeypatch):
+    monkeypatch.setattr("pca_dask.planning.lanes._steps", lambda *_: [7])
+    lazy = merged_frame(signal(100, 4))[0].to_dask_array(lengths=True)
+    with pytest.raises(DataError, match="persist"):
+        pca_dask.to_table(lazy, tmp_path / "rows.parquet")
+    with pytest.raises(DataError, match="persist"):
+        pca_dask.CCIPCA(2, amnesic=2).fit(lazy)
+
+
 def test_shuffled_rows_may_come_in_any_order_at_each_read(solver, monkeypatch):
     monkeypatch.setattr("pca_dask.planning.lanes._steps", lambda *_: [7])  # inside a partition
     rng, x = np.random.default_rng(0), signal(100, 50)

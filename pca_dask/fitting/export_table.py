@@ -81,6 +81,8 @@ def _tables_of_parts(source: Source, prefix: str, memory_limit: Any) -> Iterator
 
 def _tables(source: Source, names: Sequence[str], schedule: Schedule) -> Iterator[Any]:
     (n, d), chunk = source.layout.shape, source.layout.chunk_shape[ROWS]
+    if schedule.step < n:  # each band is computed apart
+        source.require_order("their places in the table")
     bands = schedule.bands(0, n, chunk) if n else iter([slice(0, 0)])
     readers, read_labels = [source.reader() for _ in range(schedule.lanes)], source.label_reader()
     with ThreadPoolExecutor(schedule.lanes, "pca-dask") as pool:

@@ -41,9 +41,10 @@ def learn(
         check_features(stream.intake.features, source.features, owner)
     if settings.missing == "mean" and not whole:
         raise ValueError("missing='mean' needs all rows at once: use fit, or fill each batch.")
-    rows = source if settings.amnesic else source.in_fixed_order()  # drift follows their own
+    if settings.amnesic:
+        source.require_order("the order that amnesic follows")
     try:
-        job = Job(rows, settings, sample_weight, checkpoint, owner)
+        job = Job(source.in_fixed_order(), settings, sample_weight, checkpoint, owner)
     except NoWeightError:
         if stream is None:
             raise
