@@ -1,5 +1,6 @@
 """Apply a function of rows to a source that has a reader, without reading it yet."""
 
+from dataclasses import replace
 from typing import Any
 
 from pca_dask.blocks import ROWS, Block, Layout, Matrix, stacked
@@ -10,7 +11,7 @@ from pca_dask.readers.lazy import as_dask
 from pca_dask.readers.source import LabelReader, Reader, Source
 from pca_dask.storage.records import digest
 
-LARGEST_BLOCK = 64e6  # bytes
+_FAIR_BLOCK, LARGEST_BLOCK = 16e6, 64e6  # bytes
 
 
 class MappedSource(Source):
@@ -20,6 +21,9 @@ class MappedSource(Source):
         self._inner, self._map = inner, row_map
         self.features, self.paths = row_map.features, inner.paths
         layout, size = inner.layout, row_map.row_bytes(inner.layout)
+        chunk = layout.chunk_shape[ROWS]  # results may be far wider than what is read for them
+        fair = chunk * max(1, int(_FAIR_BLOCK / size / chunk))
+        schedule = replace(schedule, step=min(schedule.step, fair))
         rows = min(schedule.step, max(1, int(LARGEST_BLOCK / size)))
         self._schedule, self._most_rows = schedule, rows
         reading = layout.reader_bytes(ROWS, schedule.step)
