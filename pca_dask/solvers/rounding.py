@@ -105,7 +105,8 @@ def _between_pairs(matrix: Array, relative: Array, axes: Array) -> Array:
 def _shared(signed: Array, noise: float) -> float:
     """Twice what may be bias, which can be larger off the diagonal than on it."""
     size = np.abs(signed).mean()
-    return float(2 * (abs(signed.mean()) / size if 0 < size < 2 * noise else 1) + _LEAST_SHARED)
+    beyond_noise = 1 - min(2 * noise / size, 1) ** 2
+    return float(2 * max(abs(signed.mean()) / size, beyond_noise) + _LEAST_SHARED)
 
 
 def _n_copies(matrix: Array) -> Array:

@@ -88,10 +88,11 @@ def _by_scatter(sample: Block, goal: Goal, precision: Precision, share: float) -
     solution = covariance.decompose(task.merge(a, b), goal, precision)
     agreement = np.mean(np.sign(a.slip) * np.sign(b.slip))
     bias = np.sqrt(agreement) if agreement > 3 / np.sqrt(len(a.slip)) else 0
+    # Noise falls with the root of the rows, but the estimate, as measured, with the fourth root.
     return SamplePCA(
         goal.layout.shape[0],
         solution.singular_values,
         norm(goal.norms(solution.moments)),
         Start(solution.moments, solution.components),
-        FLOAT32_FLOOR + (solution.errors - FLOAT32_FLOOR) * min(np.sqrt(share) + bias, 1),
+        FLOAT32_FLOOR + (solution.errors - FLOAT32_FLOOR) * min(share**0.25 + bias, 1),
     )
