@@ -8,7 +8,7 @@ from pathlib import Path
 
 from answers import true_variances, worst_error
 from contenders import import_all_of_ours
-from measure import apart, measured
+from measure import apart, measured, read_into_page_cache
 from workloads import K, Workload, written
 
 from pca_dask import PCA, BudgetError
@@ -27,6 +27,7 @@ SOLVERS = ["auto", "covariance_eigh", "gram", "randomized"]
 
 
 def fit(pca: PCA, path: Path) -> tuple:
+    read_into_page_cache(path)
     _, seconds, peak = measured(lambda: pca.fit(path))
     return seconds, peak, pca.solver_, pca.explained_variance_
 
