@@ -95,6 +95,8 @@ def _is_enough(precision: Precision, goal: Goal, found: SamplePCA, rank: int) ->
     if precision is Precision.DOUBLE:
         return bool(squaring_error(values)[-1] < goal.tol)
     if found.float32_errors is not None and len(values) == rank:
-        return bool(found.float32_errors[:rank].max() < 0.8 * goal.tol)
+        # All the rows need more components for a fraction than a sample does, and smaller ones.
+        margin = 0.8 if goal.settings.fraction is None else 0.4
+        return bool(found.float32_errors[:rank].max() < margin * goal.tol)
     # Gram and Krylov round to about a thirtieth of this against the first variance.
     return bool(values[0] ** 2 * FLOAT32_FLOOR / 30 <= (goal.tol - FLOAT32_FLOOR) * values[-1] ** 2)
