@@ -7,6 +7,7 @@ import numpy as np
 import scipy.linalg
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, eigsh
+from threadpoolctl import threadpool_limits
 from workloads import K, load_whole
 
 
@@ -37,7 +38,8 @@ def _of_dense(x: np.ndarray, problem: Problem) -> np.ndarray:
         x -= x.mean(axis=0)
     if problem.standardize:
         x /= x.std(axis=0)
-    product = x.T @ x if len(x) > x.shape[1] else x @ x.T
+    with threadpool_limits(1):  # on threads, OpenBLAS crashes on so large a product
+        product = x.T @ x if len(x) > x.shape[1] else x @ x.T
     variances = scipy.linalg.eigvalsh(product, overwrite_a=True)[::-1] / (len(x) - 1)
     if isinstance(problem.k, float):
         return variances[: np.searchsorted(variances.cumsum() / variances.sum(), problem.k) + 1]

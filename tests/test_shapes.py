@@ -11,6 +11,7 @@ from oracle import assert_decomposes, assert_exact, signal
 from pca_dask import PCA, DataError, TruncatedSVD
 from pca_dask.blocks import Block
 from pca_dask.engine import executors, graph_feeds
+from pca_dask.kernels import lapack
 from pca_dask.solvers.base import Precision
 from pca_dask.solvers.covariance import ScatterPass
 from pca_dask.solvers.tsqr import TrianglePass
@@ -143,6 +144,15 @@ def test_column_major_input(view, dtype, solver, float32_always):
     assert_exact(
         pca.fit(da.from_array(x, -1), sample_weight=weights), np.repeat(x, weights, axis=0)
     )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("solver", ["covariance_eigh", "gram"])
+def test_a_product_too_large_for_one_call(solver, order, dtype, float32_always, monkeypatch):
+    monkeypatch.setattr(lapack, "_MOST_SYRK_COLUMNS", 17)
+    x = np.asarray(signal(70, 52), dtype, order=order)
+    assert_exact(PCA(4, svd_solver=solver).fit(x), x)
 
 
 def test_large_dask_blocks_of_one_band_keep_their_row_numbers(monkeypatch):

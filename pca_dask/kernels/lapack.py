@@ -13,6 +13,10 @@ import numpy as np
 from scipy.linalg import cython_blas, cython_lapack
 
 from pca_dask.blocks import Array
+from pca_dask.kernels.tiles import spans
+
+# From about 12,000 columns OpenBLAS's threaded syrk overruns its buffer and kills the process.
+_MOST_SYRK_COLUMNS = 4096
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
@@ -58,9 +62,14 @@ def _as_fortran(matrix: Array) -> tuple[bool, int]:
 def add_scatter(out: Array, tile: Array, *, alpha: float = 1.0, beta: float = 1.0) -> None:
     """Set the lower triangle of C-ordered `out` to alpha tile' tile + beta out."""
     assert out.flags.c_contiguous and out.dtype == tile.dtype and len(out) == tile.shape[1]
-    transposed, lead = _as_fortran(tile)
-    form, size = b"N" if transposed else b"T", len(out)
-    _call("syrk", out.dtype, b"U", form, size, len(tile), alpha, tile, lead, beta, out, size)
+    for columns in spans(len(out), _MOST_SYRK_COLUMNS):
+        panel, corner = tile[:, columns], out[columns, columns]
+        transposed, lead = _as_fortran(panel)
+        shape = b"U", b"N" if transposed else b"T", len(corner), len(tile)
+        _call("syrk", out.dtype, *shape, alpha, panel, lead, beta, corner, len(out))
+        if columns.start:
+            left = slice(columns.start)
+            add_product(out[columns, left], panel.T, tile[:, left], alpha=alpha, beta=beta)
 
 
 def add_product(out: Array, a: Array, b: Array, *, alpha: float = 1.0, beta: float = 1.0) -> None:
