@@ -92,6 +92,14 @@ def test_standardised_columns_that_the_sample_lacks_in_other_units(unit, krylov_
     assert_exact(PCA(2, standardize=True).fit(lazy(x)), x)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_a_start_rescaled_to_the_true_deviations_stays_orthonormal(seed, krylov_alone):
+    x = signal(12, 90, seed)  # two rows say little of the deviations
+    pca = PCA(standardize=True, whiten=True).fit(da.from_array(x, (2, 45)))
+    assert_exact(pca, x)
+    assert not pca.transform(x)[:, -1].any()
+
+
 def test_nothing_is_locked_ahead_of_copies_that_are_still_missing(krylov_alone):
     x = with_hidden(np.r_[0.5, 1e-6 * 0.9 ** INDEX[:80]], np.ones(12))
     assert_exact(PCA(16).fit(lazy(x)), x)

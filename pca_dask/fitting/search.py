@@ -29,9 +29,7 @@ class Search:
         self._best: tuple[Solution, str] | None = None
 
     def run(self) -> tuple[Solution, str]:
-        forecast = self._forecast()
-        self._start = forecast.start
-        self._move({"precision": forecast.precision, "rank": forecast.rank})
+        self._follow(self._forecast())
         while changes := self._try_route():
             if not self._move(changes):
                 return self._settle(replace(self.goal, **changes))
@@ -50,6 +48,14 @@ class Search:
             return unchanged
         look = partial(survey, goal=self.goal, wants_start=route.solver.iterates)
         return self._job.peek(look, route.lanes[0].schedule) or unchanged
+
+    def _follow(self, forecast: Forecast) -> None:
+        self._start = forecast.start
+        self._move({"precision": forecast.precision, "rank": forecast.rank})
+
+    def _take_start(self) -> Start | None:
+        start, self._start = self._start or self._forecast().start, None
+        return start
 
     def _move(self, changes: dict[str, Any]) -> bool:
         """Adopt the changed goal if it is new and some route can serve it."""
@@ -75,8 +81,8 @@ class Search:
             schedule = route.lanes[sweep].schedule
             return job.run(task, schedule, route.solver.name)
 
-        if route.solver.iterates and self._start is None:
-            self._start = self._forecast().start
+        if not route.solver.iterates:
+            self._start = None
         try:
             solution = route.solver.solve(run, goal, self._attempt())
         except OutOfRangeError:
@@ -104,9 +110,8 @@ class Search:
         rival_passes = min(rivals, default=math.inf) / (route.seconds / route.passes)
         if asked_for(self.goal) != "auto":
             rival_passes = max(rival_passes, _PASSES_FOR_A_CHOSEN_KRYLOV)
-        start, self._start = self._start, None  # so that the solver can free it
         spare = 0.8 * (memory - route.peak_bytes)
-        return Attempt(route.precision, start, self._passes_left, rival_passes, spare)
+        return Attempt(route.precision, self._take_start, self._passes_left, rival_passes, spare)
 
     def _is_accurate(self, solution: Solution) -> bool:
         within = solution.errors <= self.goal.allowed_error(solution.singular_values)

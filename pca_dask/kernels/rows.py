@@ -1,11 +1,38 @@
 """Products of a few long rows, in tiles and through SciPy's BLAS."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
 import numpy as np
 from scipy import linalg
 
 from pca_dask.blocks import Array
 from pca_dask.kernels.lapack import add_product
+from pca_dask.kernels.threads import WORTH_THREADS, blas_threads_for, own_threads, side_by_side
 from pca_dask.kernels.tiles import spans
+
+_TILE_COLUMNS = 2048
+_RUNS = 16  # of tiles. Fixed, so that sums do not depend on the number of threads
+
+
+def threads_for_rows(count: int, length: int) -> AbstractContextManager[None]:
+    """The best use of the cores for products of so many rows with one another."""
+    multiplications = count**2 * length
+    if length >= 4 * _TILE_COLUMNS and multiplications >= WORTH_THREADS:
+        return own_threads()
+    return blas_threads_for(multiplications)
+
+
+def over_tiles(work: Callable[[slice], Any], length: int) -> Any:
+    """Do the work for each tile of columns, and add up in float64 whatever it returns."""
+    tiles = list(spans(length, _TILE_COLUMNS))
+
+    def run(some: slice) -> Any:
+        parts = (work(tile) for tile in tiles[some])
+        return sum((part for part in parts if part is not None), np.float64(0))
+
+    return sum(side_by_side(run, list(spans(len(tiles), -(-len(tiles) // _RUNS)))))
 
 
 def multiply(small: Array, rows: Array) -> Array:
@@ -17,12 +44,21 @@ def multiply(small: Array, rows: Array) -> Array:
 def inner(a: Array, b: Array) -> Array:
     """a b' in float64. Long float32 rows are multiplied as they are: their tiles' errors cancel."""
     dtype = a.dtype if a.shape[1] > 40_000 else np.dtype(np.float64)
-    total, part = np.zeros((len(a), len(b))), np.empty((len(a), len(b)), dtype)
-    for columns in spans(a.shape[1], 2048):
+
+    def of_tile(columns: slice) -> Array:
         left, right = (rows[:, columns].astype(dtype, copy=False) for rows in (a, b))
-        add_product(part, left, right.T, beta=0.0)
-        total += part
-    return total
+        add_product(part := np.empty((len(a), len(b)), dtype), left, right.T, beta=0.0)
+        return part
+
+    return over_tiles(of_tile, a.shape[1])  # type: ignore[no-any-return]
+
+
+def copy_as_unit_rows(out: Array, rows: Array) -> Array:
+    """Returns their lengths. `rows` may be in either order."""
+    over_tiles(lambda tile: np.copyto(out[:, tile], rows[:, tile]), out.shape[1])
+    lengths = np.array([linalg.norm(row, check_finite=False) or 1 for row in out], out.dtype)
+    over_tiles(lambda tile: np.copyto(out[:, tile], out[:, tile] / lengths[:, None]), out.shape[1])
+    return lengths
 
 
 def row_products(rows: Array) -> tuple[Array, Array]:
@@ -37,7 +73,11 @@ def orthonormalised(rows: Array) -> Array:
     return rows
 
 
-def mix_in_place(rows: Array, mixing: Array) -> None:
-    """Overwrite the first rows with mixing rows, without a second copy of them."""
-    for columns in spans(rows.shape[1], 2048):
-        rows[: len(mixing), columns] = multiply(mixing, rows[:, columns])
+def mix_in_place(rows: Array, mixing: Array, first: int = 0) -> None:
+    """Overwrite the rows from `first` on with mixing rows, without a second copy of them."""
+    mixing = np.ascontiguousarray(mixing, rows.dtype)
+
+    def mix(columns: slice) -> None:
+        rows[first : first + len(mixing), columns] = multiply(mixing, rows[:, columns])
+
+    over_tiles(mix, rows.shape[1])

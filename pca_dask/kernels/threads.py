@@ -1,10 +1,18 @@
-"""Limit the threads of the BLAS libraries while lanes run side by side."""
+"""Share the cores between our own threads and those of the BLAS libraries."""
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar, copy_context
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
+
+Part = TypeVar("Part")
+Result = TypeVar("Result")
+WORTH_THREADS = 2e8  # multiplications
+_MOST_OWN_THREADS = 8
+_pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
 
 
 @cache
@@ -52,4 +60,28 @@ blas_threads = _BlasLimit()
 
 def blas_threads_for(multiplications: float) -> contextlib.AbstractContextManager[None]:
     """Waking BLAS's threads costs more than a small job saves, and they spin on afterwards."""
-    return blas_threads(1) if multiplications < 2e8 else contextlib.nullcontext()
+    return blas_threads(1) if multiplications < WORTH_THREADS else contextlib.nullcontext()
+
+
+@contextlib.contextmanager
+def own_threads() -> Iterator[None]:
+    """Give BLAS's cores to `side_by_side`. BLAS shares out thin products badly."""
+    threads = min((library.num_threads for library in _blas_libraries()), default=1)
+    if threads == 1:
+        yield
+        return
+    with blas_threads(1), ThreadPoolExecutor(min(threads, _MOST_OWN_THREADS), "pca-dask") as pool:
+        token = _pool.set(pool)
+        try:
+            yield
+        finally:
+            _pool.reset(token)
+
+
+def side_by_side(function: Callable[[Part], Result], parts: Sequence[Part]) -> Iterator[Result]:
+    """`map`, in parallel within `own_threads`."""
+    if len(parts) < 2 or (pool := _pool.get()) is None:
+        return map(function, parts)
+    context = copy_context()  # for NumPy's error state
+    context.run(_pool.set, None)  # a part that waited for the pool could wait for ever
+    return pool.map(lambda part: context.copy().run(function, part), parts)

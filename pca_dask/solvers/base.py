@@ -1,5 +1,6 @@
 """What every solver is given and gives back, and the terms in which it states its cost."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Protocol
@@ -137,7 +138,7 @@ class Attempt:
     """The terms on which a solver is started."""
 
     precision: Precision
-    start: Start | None = None
+    take_start: Callable[[], Start | None]  # once, so that an iteration can free it
     passes_left: float = np.inf  # by the user's `max_passes`
     rival_passes: float = np.inf  # an exact solver costs as much as this many more
     spare_bytes: float = 0

@@ -7,9 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from pca_dask.blocks import Array
-from pca_dask.kernels.lapack import add_product
-from pca_dask.kernels.rows import inner, mix_in_place, multiply, row_products
-from pca_dask.kernels.tiles import spans
+from pca_dask.kernels.rows import copy_as_unit_rows, inner, mix_in_place, multiply, row_products
 
 
 @dataclass(frozen=True)
@@ -50,11 +48,11 @@ class Basis:
         """Start again, but for the locked rows. Returns how many random rows filled the block."""
         self._known = self._end = self.locked
         self._projected[...] = 0
-        self._extend(guesses)
+        self._add_rows(guesses)
         random = rng.standard_normal((width - len(self.pending), self._rows.shape[1]), np.float32)
-        self._extend(random)
+        coordinates = self._extend(random)
         self._probe = np.zeros((len(self._rows), len(random)))
-        self._probe[self._known : self._end] = inner(self.pending, random)
+        self._probe[self._known : self._end] = coordinates[self._known :]
         return len(random)
 
     def rescale_pending(self, factors: Array, varies: Array, products: Array) -> bool:
@@ -65,44 +63,52 @@ class Basis:
         """
         least = factors[varies].min(initial=1)
         self.pending[...] *= factors
-        lengths, turn = row_products(self.pending)
-        if least < 1e-2 or not lengths[0] > 1e-4 * lengths[-1]:
-            return False
-        mixing = (turn / np.sqrt(lengths)).T
-        mix_in_place(self.pending, mixing)
-        mix_in_place(products, mixing)
         rows = slice(self._known, self._end)
-        self._probe[rows] = (turn * np.sqrt(lengths)).T @ self._probe[rows] / least
+        for _ in range(2):  # the first round leaves an error of the rows' condition times eps
+            squares, turn = row_products(self.pending)
+            if least < 1e-2 or not squares[0] > 1e-4 * squares[-1]:
+                return False
+            mixing = (turn / np.sqrt(squares)).T
+            mix_in_place(self.pending, mixing)
+            mix_in_place(products, mixing)
+            self._probe[rows] = (turn * np.sqrt(squares)).T @ self._probe[rows]
+            if squares[0] > 0.5 * squares[-1]:
+                break
+        self._probe[rows] /= least
         return True
 
     def absorb(self, products: Array) -> None:
         """Take A times the first pending rows. What is new in them becomes pending."""
         applied = slice(self._known, self._known + len(products))
         self._known = applied.stop
-        self._extend(products)
-        self._projected[: self._end, applied] = inner(self._rows[: self._end], products)
+        coordinates = self._extend(products)
+        self._projected[: self._end, applied] = coordinates
 
-    def _extend(self, candidates: Array) -> None:
+    def _extend(self, candidates: Array) -> Array:
+        """Add what is new in the candidates, and return their coordinates as columns."""
+        start, earlier = self._end, self._add_rows(candidates)
+        return np.vstack([earlier, inner(self._rows[start : self._end], candidates)])
+
+    def _add_rows(self, candidates: Array) -> Array:
+        """Returns the candidates' coordinates in the rows that were there before."""
         start, stop = self._end, self._end + len(candidates)
-        for columns in spans(candidates.shape[1], 2048):  # they may need transposing
-            self._rows[start:stop, columns] = candidates[:, columns]
-        block, earlier = self._rows[start:stop], self._rows[:start]
-        for row in block:
-            row /= linalg.norm(row, check_finite=False) or 1
-        faint = 32 * self._eps
+        lengths = copy_as_unit_rows(self._rows[start:stop], candidates)
+        overlaps = inner(self._rows[:stop], self._rows[start:stop])
+        earlier, faint = overlaps[:start] * lengths, 32 * self._eps
         for attempt in range(6):
-            if not len(block):
-                break
-            add_product(block, inner(block, earlier).astype(block.dtype), earlier, alpha=-1.0)
-            squares, turn = row_products(block)
+            along, own = overlaps[:start], overlaps[start:]
+            squares, turn = _descending(own - along.T @ along)
             # A direction too faint to measure is magnified and looked at again, and dropped
             # only if it is then still lost in rounding.
             kept = squares > (-1 if attempt == 0 else faint)
-            mix_in_place(block, (turn[:, kept] / np.sqrt(np.maximum(squares[kept], faint))).T)
-            block = block[: kept.sum()]
+            turn = turn[:, kept] / np.sqrt(np.maximum(squares[kept], faint))
+            mix_in_place(self._rows[:stop], np.vstack([-along @ turn, turn]).T, start)
+            stop = start + int(kept.sum())
             if (squares[kept] > 0.5).all():
                 break
-        self._end = start + min(len(block), self._rows.shape[1] - start)
+            overlaps = inner(self._rows[:stop], self._rows[start:stop])
+        self._end = min(stop, self._rows.shape[1])
+        return earlier
 
     def estimates(self) -> Estimates:
         known = slice(self.locked, self._known)

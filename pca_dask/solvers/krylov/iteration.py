@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pca_dask.blocks import Array
-from pca_dask.kernels.rows import orthonormalised
+from pca_dask.kernels.rows import orthonormalised, threads_for_rows
 from pca_dask.kernels.threads import blas_threads_for
 from pca_dask.kernels.tiles import norm
 from pca_dask.moments import EPS, Moments
@@ -24,7 +24,7 @@ _PATIENCE = {Precision.SINGLE: 12, Precision.DOUBLE: 100, Precision.FULL: 100}
 class Iteration:
     def __init__(self, run: Run, goal: Goal, attempt: Attempt) -> None:
         d = goal.layout.n_features
-        start = attempt.start or Start(Moments(1, np.zeros(d), np.ones(d)), np.empty((0, d)))
+        start = attempt.take_start() or Start(Moments(1, np.zeros(d), np.ones(d)), np.empty((0, d)))
         self._goal, self._attempt, self._width = goal, attempt, block_width(goal)
         self._operator = ScatterOperator(run, goal, attempt.precision, start.moments)
         self._random = np.random.default_rng(goal.settings.seed)
@@ -52,7 +52,7 @@ class Iteration:
                 self._prepare_next(now)
 
     def _algebra(self) -> AbstractContextManager[None]:
-        return blas_threads_for(self._width**2 * self._goal.layout.n_features)
+        return threads_for_rows(self._width, self._goal.layout.n_features)
 
     def _begin(self, guesses: Array) -> None:
         guesses = guesses[: n_guesses(self._goal)]
@@ -70,7 +70,8 @@ class Iteration:
             if not was_measured and self._goal.settings.standardize:
                 factors = np.divide(gain, operator.gain, out=np.ones_like(gain), where=gain != 0)
                 varies = (operator.moments.norms > 0) & (gain != 0)
-                usable &= basis.rescale_pending(factors, varies, products)
+                with self._algebra():
+                    usable &= basis.rescale_pending(factors, varies, products)
             if usable or self._passes >= self._attempt.passes_left:
                 with self._algebra():
                     return basis.absorb(products)

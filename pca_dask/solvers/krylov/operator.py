@@ -4,8 +4,8 @@ import numpy as np
 
 from pca_dask.blocks import Array
 from pca_dask.kernels.lapack import add_product
-from pca_dask.kernels.rows import inner
-from pca_dask.kernels.tiles import norm, spans
+from pca_dask.kernels.rows import inner, over_tiles, threads_for_rows
+from pca_dask.kernels.tiles import norm
 from pca_dask.moments import Centre, Moments
 from pca_dask.solvers.base import Goal, OutOfRangeError, Precision, Run
 from pca_dask.solvers.krylov.product import Product, ProductPass
@@ -28,11 +28,7 @@ class ScatterOperator:
     def apply(self, rows: Array) -> Array:
         """The operator times each row: the old `gain` on the right, the new one on the left."""
         dtype, shift = self._precision.dtype, self._shift()
-        vectors, scaled = np.empty(rows.shape[::-1], dtype), (self.gain != 1).any()
-        for columns in spans(rows.shape[1], 2048):
-            vectors[columns] = (
-                rows[:, columns] * self.gain[columns] if scaled else rows[:, columns]
-            ).T
+        vectors = self._as_columns(rows)
         exact = np.float64 if self._goal.settings.standardize else dtype.type
         centre = None
         if self._precision is Precision.FULL and self._goal.layout.density is not None:
@@ -40,28 +36,48 @@ class ScatterOperator:
         result = self._run(ProductPass(vectors, shift, None if self.measured else exact, centre))
         if not self.measured:
             self._measure(result, shift)
-        products = np.require(result.product, requirements="W")
-        seen = np.einsum("ij,ij->j", vectors, products, dtype=np.float64)
-        if not np.isfinite(seen).all():
-            raise OutOfRangeError
-        self.slip = max(self.slip, abs(seen.sum() - result.energy.sum()) / (seen.sum() or 1))
         offset = self._offset(shift) - (0 if centre is None else centre)
-        self._add_outer(products, vectors, offset, -1.0)
+        products = np.require(result.product, requirements="W")
+        with threads_for_rows(*rows.shape):
+            energy = self._centre_and_scale(products, vectors, offset)
+        if not np.isfinite(energy):
+            raise OutOfRangeError
+        self.slip = max(self.slip, abs(energy - result.energy.sum()) / (energy or 1))
         if self.measured:
             row = offset * self.gain * (np.sqrt(self.moments.weight) / self.unit)
             self.cancelled = max(self.cancelled, row, key=norm)
-        if not self._goal.settings.center:
-            self._add_outer(products, vectors, self.moments.mean, 1.0)
-        products *= (self.gain / self.unit).astype(products.dtype)[:, None]
-        products /= self.unit
         return products.T
+
+    def _as_columns(self, rows: Array) -> Array:
+        vectors, scaled = np.empty(rows.shape[::-1], self._precision.dtype), (self.gain != 1).any()
+
+        def fill(tile: slice) -> None:
+            vectors[tile] = (rows[:, tile] * self.gain[tile] if scaled else rows[:, tile]).T
+
+        with threads_for_rows(*rows.shape):
+            over_tiles(fill, len(vectors))
+        return vectors
+
+    def _centre_and_scale(self, products: Array, vectors: Array, offset: Array) -> float:
+        """In place. Returns the sum of each vector times its product, as the products came."""
+        means = np.array([offset] if self._goal.settings.center else [offset, self.moments.mean])
+        along = self.moments.weight * inner(means, vectors.T)
+        along[0] *= -1
+        means, along = means.astype(products.dtype), along.astype(products.dtype)
+        factors = (self.gain / self.unit).astype(products.dtype)
+
+        def finish(tile: slice) -> float:
+            part = products[tile]
+            energy = np.einsum("ij,ij->", vectors[tile], part, dtype=np.float64)
+            add_product(part, means[:, tile].T, along)
+            part *= factors[tile, None]
+            part /= self.unit
+            return float(energy)
+
+        return float(over_tiles(finish, len(products)))
 
     def _offset(self, shift: Array) -> Array:
         return (self._centre.shift - shift) + self._centre.offset
-
-    def _add_outer(self, products: Array, vectors: Array, row: Array, sign: float) -> None:
-        along = sign * self.moments.weight * inner(vectors.T, row[None, :]).T
-        add_product(products, row[:, None].astype(products.dtype), along.astype(products.dtype))
 
     def _shift(self) -> Array:
         mean = self.moments.mean
