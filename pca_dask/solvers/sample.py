@@ -1,16 +1,20 @@
 """A few rows of the first blocks, and their own PCA."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
 from pca_dask.blocks import Array, Block, Pass, Summary, is_sparse, stacked
+from pca_dask.kernels.rows import threads_for_rows
+from pca_dask.kernels.threads import side_by_side
 from pca_dask.kernels.tiles import norm, spans
 from pca_dask.solvers import covariance, gram
 from pca_dask.solvers.base import Goal, Precision, Start
 from pca_dask.solvers.rounding import FLOAT32_FLOOR
 
 _NARROW = 1024  # columns, up to which a sample is decomposed by its scatter matrix
+_GRAM_RUNS = 4
 
 
 @dataclass(frozen=True)
@@ -69,9 +73,18 @@ def _by_gram(sample: list[Block], goal: Goal, precision: Precision, n_guesses: i
     d = goal.layout.n_features
     step = d if is_sparse(sample[0].values) else gram.tile_columns(goal.layout.shape[0])
 
+    bands = list(spans(d, step))
+
     def run(task: Pass[Summary], sweep: int = 0) -> Summary:
         """A band at a time, since a copy of a wide sample costs more than its decomposition."""
-        return task.summarize(_stacked(sample, columns) for columns in spans(d, step))
+
+        def summarize(some: slice) -> Summary:
+            return task.summarize(_stacked(sample, columns) for columns in bands[some])
+
+        n_runs = 1 if sweep else _GRAM_RUNS  # each run's loadings would be as large as the total
+        with threads_for_rows(goal.layout.shape[0], d):
+            runs = list(spans(len(bands), -(-len(bands) // n_runs)))
+            return reduce(task.merge, side_by_side(summarize, runs))
 
     moments, roots, values, left = gram.left_vectors(run, goal, precision)
     guesses = np.empty((0, goal.layout.n_features))

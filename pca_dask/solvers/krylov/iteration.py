@@ -83,6 +83,8 @@ class Iteration:
     def _assess(self) -> Assessment:
         with blas_threads_for(20 * self._width**3):
             found = self._basis.estimates()
+        with self._algebra():
+            cancelled = self._basis.along(found, self._operator.cancelled) ** 2
         roots = self._roots(np.concatenate([self._locked_values, found.values]))
         is_single = self._attempt.precision is Precision.SINGLE
         return Assessment(
@@ -91,7 +93,7 @@ class Iteration:
             self._locked_values,
             count=spectrum.choose_count(self._goal, self._operator.moments, roots),
             width=len(self._basis.pending) or self._width,
-            cancelled=self._basis.along(found, self._operator.cancelled) ** 2,
+            cancelled=cancelled,
             is_first=not self._history,
             float32_slip=self._operator.slip if is_single else None,
         )
