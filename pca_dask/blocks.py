@@ -90,6 +90,7 @@ class Layout:
     chunk_copies: float = 0  # and on top of that, in chunks
     fixed_bytes: float = 0  # and whatever the band
     read_rate: float = 1.2e9  # decoded bytes a second, on one core
+    team_decodes: bool = False  # whether a team can decode a band's chunks side by side
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -110,7 +111,12 @@ class Layout:
     def band_bytes(self, axis: int, step: int) -> float:
         return step * self.shape[1 - axis] * self.entry_bytes
 
-    def reader_bytes(self, axis: int, step: int) -> float:
+    def decoders(self, axis: int, step: int, team: int) -> int:
+        """How many of a team's threads find a chunk to decode in a band."""
+        shared = self.team_decodes and axis == ROWS
+        return max(min(team, step // self.chunk_shape[ROWS]), 1) if shared else 1
+
+    def reader_bytes(self, axis: int, step: int, team: int = 1) -> float:
         """The memory that one reader needs for bands of `step` rows or columns."""
         chunk = math.prod(self.chunk_shape) * self.entry_bytes
         whole_chunks = (
@@ -118,7 +124,8 @@ class Layout:
             and self.chunk_shape[1 - axis] >= self.shape[1 - axis]
         )
         staging = 0 if whole_chunks or not self.chunk_copies else chunk
-        held = self.chunk_copies * chunk + staging + self.fixed_bytes
+        decoding = self.chunk_copies * chunk * self.decoders(axis, step, team)
+        held = decoding + staging + self.fixed_bytes
         return self.block_copies * self.band_bytes(axis, step) + held
 
     def rereads(self, axis: int, step: int) -> int:

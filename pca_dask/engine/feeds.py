@@ -12,6 +12,7 @@ from dask.task_spec import Task
 from pca_dask.blocks import ROWS, Block
 from pca_dask.engine.executors import Executor, Graph
 from pca_dask.engine.schedule import Schedule
+from pca_dask.kernels.threads import team_of
 from pca_dask.kernels.tiles import spans
 from pca_dask.readers.source import Source
 
@@ -43,6 +44,7 @@ class Reading:
     axis: int
     bands: Sequence[slice]
     ahead: int = 0
+    team: int = 1
 
     def __iter__(self) -> Iterator[Block]:
         if self.ahead and len(self.bands) > 1:
@@ -63,7 +65,8 @@ class Reading:
                 yield coming.popleft().result()
 
     def kept(self) -> list[Block]:
-        return [self._block(self.source.reader(), band) for band in self.bands]
+        with team_of(self.team):
+            return [self._block(self.source.reader(), band) for band in self.bands]
 
     def _block(self, read: Any, band: slice) -> Block:
         across = slice(0, self.source.layout.shape[1 - self.axis])
@@ -83,8 +86,9 @@ class ReadingFeeder:
         return schedule.lanes * schedule.run
 
     def wave(self, schedule: Schedule, bands: list[slice], lanes: int) -> Wave:
+        how = schedule.read_ahead, schedule.team
         feeds = [
-            Task(None, Reading, self._source, schedule.axis, bands[run], schedule.read_ahead)
+            Task(None, Reading, self._source, schedule.axis, bands[run], *how)
             for run in spans(len(bands), -(-len(bands) // lanes))
         ]
         return Wave(feeds, {}, bands[-1].stop)

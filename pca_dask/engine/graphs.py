@@ -14,7 +14,7 @@ from pca_dask.blocks import Block, Fold, Pass, Summary
 from pca_dask.engine.executors import Graph, Tick, Work
 from pca_dask.engine.feeds import Reading, Wave
 from pca_dask.engine.sizing import sized
-from pca_dask.kernels.threads import blas_threads
+from pca_dask.kernels.threads import blas_threads, team_of
 from pca_dask.kernels.tiles import spans
 
 Result = TypeVar("Result")
@@ -27,6 +27,7 @@ class Terms:
     tick: Tick
     entry_bytes: float
     blas_threads: int
+    team: int
 
 
 def _ticked(blocks: Iterable[Block], terms: Terms) -> Iterator[Block]:
@@ -42,7 +43,7 @@ def summarize(task: Pass[Summary], feed: Any, terms: Terms) -> Summary | None:
     if feed == []:  # a filter emptied this Dask block
         return None
     # Passes notice overflow and NaN in their sums, and say more than a warning would.
-    with blas_threads(terms.blas_threads), np.errstate(all="ignore"):
+    with blas_threads(terms.blas_threads), team_of(terms.team), np.errstate(all="ignore"):
         return sized(task.summarize(_ticked(feed, terms)))
 
 

@@ -128,7 +128,7 @@ class Passes:
         total = None if layout.n_samples is None else int(layout.nbytes)
         meter = Meter(stage, total, int(done * (total or 0)))
         with self._executor.ticking(meter) as tick:
-            yield graphs.Terms(tick, layout.entry_bytes, schedule.blas_threads)
+            yield graphs.Terms(tick, layout.entry_bytes, schedule.blas_threads, schedule.team)
         meter.finish()
 
     def _waves(self, schedule: Schedule, bookmark: Bookmark) -> Iterator[Wave]:

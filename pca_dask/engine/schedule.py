@@ -18,6 +18,7 @@ class Schedule:
     lanes: int  # tasks at once, over all processes
     run: int  # bands that a lane reads in one wave
     blas_threads: int = 1
+    team: int = 1  # threads that share a lane's work, in place of BLAS's
     regular: bool = False  # whether bands start at multiples of `step`, whatever the chunks
     kept_bands: int = 0  # the first ones, which stay in memory for later passes
     read_ahead: int = 0  # bands that a lane has room to fetch early, where reads mean waiting

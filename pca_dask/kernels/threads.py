@@ -11,8 +11,9 @@ from typing import Any, TypeVar
 Part = TypeVar("Part")
 Result = TypeVar("Result")
 WORTH_THREADS = 2e8  # multiplications
-_MOST_OWN_THREADS = 8
-_pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
+LARGEST_TEAM = 8
+_ALONE = None, 1
+_team: ContextVar[tuple[ThreadPoolExecutor | None, int]] = ContextVar("team", default=_ALONE)
 
 
 @cache
@@ -64,24 +65,33 @@ def blas_threads_for(multiplications: float) -> contextlib.AbstractContextManage
 
 
 @contextlib.contextmanager
-def own_threads() -> Iterator[None]:
-    """Give BLAS's cores to `side_by_side`. BLAS shares out thin products badly."""
-    threads = min((library.num_threads for library in _blas_libraries()), default=1)
+def team_of(threads: int) -> Iterator[None]:
+    """Give so many cores to `side_by_side`, and none to BLAS. It shares out thin products badly."""
     if threads == 1:
         yield
         return
-    with blas_threads(1), ThreadPoolExecutor(min(threads, _MOST_OWN_THREADS), "pca-dask") as pool:
-        token = _pool.set(pool)
+    with blas_threads(1), ThreadPoolExecutor(threads, "pca-dask") as pool:
+        token = _team.set((pool, threads))
         try:
             yield
         finally:
-            _pool.reset(token)
+            _team.reset(token)
+
+
+def own_threads() -> contextlib.AbstractContextManager[None]:
+    """A team on the cores that BLAS would use."""
+    threads = min((library.num_threads for library in _blas_libraries()), default=1)
+    return team_of(min(threads, LARGEST_TEAM))
+
+
+def team_size() -> int:
+    return _team.get()[1]
 
 
 def side_by_side(function: Callable[[Part], Result], parts: Sequence[Part]) -> Iterator[Result]:
-    """`map`, in parallel within `own_threads`."""
-    if len(parts) < 2 or (pool := _pool.get()) is None:
+    """`map`, in parallel within `team_of`."""
+    if len(parts) < 2 or (pool := _team.get()[0]) is None:
         return map(function, parts)
     context = copy_context()  # for NumPy's error state
-    context.run(_pool.set, None)  # a part that waited for the pool could wait for ever
+    context.run(_team.set, _ALONE)  # a part that waited for the pool could wait for ever
     return pool.map(lambda part: context.copy().run(function, part), parts)

@@ -16,6 +16,7 @@ _WAVE_SECONDS = 5.0
 _MOST_BANDS_AHEAD = 3
 _FRESH_PAGE_RATE = 1.5e9  # bytes a second
 _BAND_SECONDS, _LANE_SECONDS = 3e-4, 1.5e-3
+_WORTH_THREADS_SECONDS = 0.01  # below it, waking them costs more than they save
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,8 @@ def best_lanes(
     choices = []
     for axis in sweep.axes:
         for lanes in _halvings(resources.threads):
-            for step in _steps(sweep, layout, axis, lanes * resources.processes, unit):
+            team = _team(sweep, layout, resources.threads // lanes)
+            for step in _steps(sweep, layout, axis, lanes * resources.processes, team, unit):
                 choices.append(_price(sweep, layout, resources, held_bytes, axis, step, lanes))
                 if choices[-1].peak_bytes <= resources.memory and choices[-1].rereads == 1:
                     break
@@ -73,18 +75,27 @@ def _halvings(count: int) -> Iterator[int]:
         count = min(count - 1, count * 3 // 4)
 
 
+def _team(sweep: Sweep, layout: Layout, threads: int) -> int:
+    """One of its threads is worth two of BLAS's, which do nothing at all for sparse blocks."""
+    team = min(threads, sweep.largest_team)
+    return team if 2 * team >= threads or layout.density is not None else 1
+
+
 def _wanted_step(sweep: Sweep, layout: Layout, axis: int) -> float:
     is_view = not layout.block_copies
     aim = _LARGE_BAND_BYTES if layout.has_graph or is_view else _BAND_BYTES
     return max(sweep.good_step, aim / max(layout.band_bytes(axis, 1), 1))
 
 
-def _steps(sweep: Sweep, layout: Layout, axis: int, lanes: int, unit: int) -> Iterator[int]:
+def _steps(
+    sweep: Sweep, layout: Layout, axis: int, lanes: int, team: int, unit: int
+) -> Iterator[int]:
     length = max(layout.shape[axis], 1)
     chunk = unit or min(layout.chunk_shape[axis], length)
     # As many bands for each lane, so that none finishes long before the others.
     bands = math.ceil(length / max(_wanted_step(sweep, layout, axis), 1) / lanes) * lanes
     count = math.ceil(length / bands / chunk)
+    count += -count % layout.decoders(axis, length, team)
     while count >= 1:
         yield count * chunk
         count //= 2
@@ -112,23 +123,25 @@ def _price(
     read = layout.nbytes / layout.read_rate * rereads + bands * _BAND_SECONDS
     work = sweep.seconds * (1 + 0.1 * min(sweep.good_step, length) / step)
     run = max(1, int(_WAVE_SECONDS * bands / (read + work)))
-    if sweep.seconds < 0.01:  # waking BLAS's threads would cost more than they save
+    if sweep.seconds < _WORTH_THREADS_SECONDS:
         blas = 1
+    team = _team(sweep, layout, blas)
+    blas = blas if team == 1 else 1
 
     band = min(step, length)
-    reading = lanes * (layout.reader_bytes(axis, band) + sweep.lane_bytes)
+    reading = lanes * (layout.reader_bytes(axis, band, team) + sweep.lane_bytes)
     reading += lanes * sweep.band_copies * layout.band_bytes(axis, band)
     # A running total, and on a Dask array summaries that wait for their turn to be merged.
     waiting = lanes + 2 if layout.has_graph else 1 + (lanes > 2)
     # On a cluster one wave's summary also waits for its neighbour's while the next is made.
     merging = (lanes + 2 + (resources.processes > 1)) * sweep.summary_bytes if bands > 1 else 0
     peak = held + max(reading + waiting * sweep.summary_bytes * (bands > 1), merging)
-    spare = resources.memory - overhead(peak, lanes * blas)
+    spare = resources.memory - overhead(peak, lanes * blas * team)
     ahead = int(max(spare, 0) / (1.5 * lanes * max(layout.reader_bytes(axis, band), 1)))
     return Lanes(
-        Schedule(axis, step, in_all, run, blas, read_ahead=min(ahead, _MOST_BANDS_AHEAD)),
-        read * share + (in_all > 1) * _LANE_SECONDS,
-        work * share / (1 + 0.5 * (blas - 1)),
-        overhead(peak, lanes * blas),
+        Schedule(axis, step, in_all, run, blas, team, read_ahead=min(ahead, _MOST_BANDS_AHEAD)),
+        read * share / layout.decoders(axis, band, team) + (in_all * team > 1) * _LANE_SECONDS,
+        work * share / (1 + 0.95 * (team - 1) + 0.5 * (blas - 1)),
+        overhead(peak, lanes * blas * team),
         rereads,
     )

@@ -63,6 +63,8 @@ def explain(
     step = min(schedule.step, stored.shape[schedule.axis])
     reading = f"blocks of {step:,} {'rows' if schedule.axis == ROWS else 'columns'}"
     reading += f", {schedule.lanes} at a time"
+    if schedule.team > 1:
+        reading += f", each on {schedule.team} threads"
     if lanes.rereads > 1 and not stored.in_memory:
         reading += f"; each stored chunk is decoded {lanes.rereads} times a pass"
     if route.kept_share:

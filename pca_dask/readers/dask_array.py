@@ -26,7 +26,7 @@ class GraphLayout(Layout):
     block_shape: tuple[int, int] = (1, 1)
     sharing: tuple[Sharing, Sharing] = (Sharing(), Sharing())
 
-    def reader_bytes(self, axis: int, step: int) -> float:
+    def reader_bytes(self, axis: int, step: int, team: int = 1) -> float:
         own = Layout.reader_bytes(replace(self, chunk_shape=self.block_shape), axis, step)
         return own + self.sharing[axis].held_bytes(step / self.block_shape[axis])
 

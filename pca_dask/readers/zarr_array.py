@@ -118,6 +118,8 @@ class ZarrSource(GridSource):
                 chunks, costs = (1, *chunks[1:]), {"block_copies": 2, "read_rate": 8e9}
             elif encoding.is_raw:
                 costs["read_rate"] = 8e9
+            elif encoding.order == "C" and chunks[1:] == array.shape[1:]:
+                costs["team_decodes"] = True
         super().__init__(array.shape, array.dtype, chunks, **costs)
 
     def region_reader(self) -> Callable[[Region], Array]:

@@ -16,6 +16,7 @@ import numcodecs
 import numpy as np
 
 from pca_dask.blocks import Array
+from pca_dask.kernels.threads import side_by_side
 from pca_dask.kernels.tiles import Scratch
 from pca_dask.readers.source import Region
 from pca_dask.readers.zarr_census import Census, damaged, stored_shape, vanished
@@ -63,7 +64,7 @@ def plain_encoding(array: Any) -> Encoding | None:
 
 
 class ChunkFiles:
-    """Reads regions for one thread. A result lasts until the next call."""
+    """Reads regions for one lane. A result lasts until the next call."""
 
     def __init__(self, array: Any, folder: str, encoding: Encoding, census: Census) -> None:
         self._array, self._folder, self._encoding, self._census = array, folder, encoding, census
@@ -83,14 +84,16 @@ class ChunkFiles:
             index, inside, _ = zip(*parts[0], strict=True)
             return self._chunk(index)[inside]
         out = self._region_buffer.shaped(*(axis.stop - axis.start for axis in region))
+        whole_chunks = []
         for part in parts:
             index, inside, where = zip(*part, strict=True)
             target = out[where]
             direct = target.shape == self._shape and target.flags.c_contiguous
             if direct and self._codec and self._encoding.order == "C":
-                self._load(index, target.reshape(-1))
+                whole_chunks.append((index, target.reshape(-1)))
             else:
                 target[...] = self._chunk(index)[inside]
+        list(side_by_side(lambda job: self._load(*job), whole_chunks))
         return out
 
     def _chunk(self, index: tuple[int, ...]) -> Array:
@@ -135,12 +138,13 @@ class ChunkFiles:
         return _verified(stored) if self._encoding.checksum else stored
 
     def _index_of(self, file: tuple[int, ...], stream: Any, file_size: int) -> Array:
-        if self._shard_index[0] != file:
+        known, index = self._shard_index  # once, since others in a team may replace it
+        if known != file:
             length = 16 * math.prod(self._per_file) + 4
             start = max(file_size - length, 0) if self._encoding.index_location == "end" else 0
             index = _verified(_read(stream, start, length, whole=True)).copy()
-            self._shard_index = file, index.view("<u8").reshape(*self._per_file, 2)
-        return self._shard_index[1]
+            self._shard_index = file, index
+        return index.view("<u8").reshape(*self._per_file, 2)
 
 
 def _overlaps(wanted: slice, size: int) -> list[tuple[int, slice, slice]]:

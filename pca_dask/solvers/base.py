@@ -48,6 +48,7 @@ class Goal:
     krylov_passes: int = 3  # how many Krylov is expected to need
     stalled: bool = False  # whether Krylov has proved slow
     may_iterate: bool = True
+    lean: bool = False  # whether Krylov is to save memory, at the risk of one more pass
     weighted_count: int | None = None  # of samples, where weights make it differ from the rows
 
     def gain(self, moments: Moments, columns: slice = slice(None)) -> Array:
@@ -119,6 +120,7 @@ class Sweep:
     axes: tuple[int, ...] = (ROWS,)  # whether the bands may be of rows or of columns
     repeats: int = 1
     band_copies: float = 0  # scratch that grows with the band
+    largest_team: int = 1  # how many threads the pass itself can share a lane's work among
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """The pass that Krylov repeats: the scatter matrix times a few vectors, in one read."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from pca_dask.blocks import Array, Block, Matrix, is_sparse
 from pca_dask.kernels.finite import require_finite
 from pca_dask.kernels.lapack import add_product, weighted_sums
+from pca_dask.kernels.threads import side_by_side, team_size
 from pca_dask.kernels.tiles import Scratch, column_squares, root_weights, shift_into, spans
 from pca_dask.solvers.base import OutOfRangeError
 
@@ -58,7 +60,8 @@ class _Lane:
     def __init__(self, task: ProductPass) -> None:
         self._vectors, self._shift, self._measure = task.vectors, task.shift, task.measure
         self._centre = task.centre
-        self._dtype, self._scratch = task.vectors.dtype, Scratch(task.vectors.dtype)
+        self._dtype = task.vectors.dtype
+        self._scratches = [Scratch(self._dtype) for _ in range(team_size())]
         self._recent = np.zeros(task.vectors.shape, self._dtype)
         self._earlier: Array | None = None
         self._n_rows, self._recent_rows, self._weight = 0, 0, 0.0
@@ -83,27 +86,28 @@ class _Lane:
             raise OutOfRangeError
 
     def _add_dense(self, values: Array, roots: Array | None) -> Array:
-        """Past the cache, shifting each tile twice is cheaper than keeping a shifted copy."""
-        n, keeps = len(values), values.size <= SHIFTED_ENTRIES
-        room = self._scratch.shaped(values.size if keeps else n * TILE_COLUMNS)
+        shares = [
+            _ShiftedTiles(values, self._shift, roots, columns, scratch)
+            for columns, scratch in zip(_shares(values.shape[1]), self._scratches, strict=False)
+        ]
+        scores: Array = reduce(np.add, side_by_side(self._scores_of, shares))
 
-        def shifted(columns: slice) -> Array:
-            start, width = n * columns.start * keeps, columns.stop - columns.start
-            tile = room[start : start + n * width].reshape(n, width)
-            return shift_into(tile, values[:, columns], self._shift[columns], roots)
+        def add_to_sum(tiles: _ShiftedTiles) -> None:
+            for columns, tile in tiles:
+                add_product(self._recent[columns], tile.T, scores)
 
-        bands, tiles = list(spans(values.shape[1], TILE_COLUMNS)), []
-        scores = np.zeros((n, self._vectors.shape[1]), self._dtype)
-        for columns in bands:
-            tiles.append(tile := shifted(columns))
+        list(side_by_side(add_to_sum, shares))
+        return scores
+
+    def _scores_of(self, tiles: "_ShiftedTiles") -> Array:
+        scores = np.zeros((len(tiles.values), self._vectors.shape[1]), self._dtype)
+        for columns, tile in tiles:
             add_product(scores, tile, self._vectors[columns])
             if self._measure:
                 exact = tile.astype(self._measure, copy=False)
-                ones = np.ones(len(tile), exact.dtype) if roots is None else roots
+                ones = np.ones(len(tile), exact.dtype) if tiles.roots is None else tiles.roots
                 self._sums[columns] += weighted_sums(ones, exact)
                 self._squares[columns] += column_squares(exact)
-        for columns, tile in zip(bands, tiles, strict=True):
-            add_product(self._recent[columns], (tile if keeps else shifted(columns)).T, scores)
         return scores
 
     def _add_sparse(self, values: Matrix, roots: Array | None) -> Array:
@@ -115,12 +119,19 @@ class _Lane:
             values = values - ones @ sparse.csr_array(self._shift[None, :])
         if roots is not None:
             values = _with_data(values, values.data * np.repeat(roots, np.diff(values.indptr)))
-        scores: Array = values @ self._vectors
-        if self._centre is not None:
-            along = np.ones(len(scores)) if roots is None else roots
-            scores -= np.outer(along, self._centre @ self._vectors)
-            add_product(self._recent, self._centre[:, None], (along @ scores)[None], alpha=-1.0)
-        self._recent += values.T @ scores
+
+        def add_to_sum(some: slice) -> Array:
+            vectors, recent = self._vectors[:, some], self._recent[:, some]
+            scores: Array = values @ vectors
+            if self._centre is not None:
+                along = np.ones(len(scores)) if roots is None else roots
+                scores -= np.outer(along, self._centre @ vectors)
+                add_product(recent, self._centre[:, None], (along @ scores)[None], alpha=-1.0)
+            recent += values.T @ scores
+            return scores
+
+        first, *others = side_by_side(add_to_sum, _shares(self._vectors.shape[1]))
+        scores = np.hstack([first, *others]) if others else first
         if self._measure:
             exact, ones = _with_data(values, values.data.astype(np.float64)), np.ones(len(scores))
             self._sums += (ones if roots is None else roots) @ exact
@@ -140,6 +151,34 @@ class _Lane:
             self._flush()
         product = self._recent if self._earlier is None else self._earlier
         return Product(self._n_rows, self._weight, product, self._energy, self._sums, self._squares)
+
+
+class _ShiftedTiles:
+    """Some of a block's columns. Past the cache, shifting twice is cheaper than keeping a copy."""
+
+    def __init__(
+        self, values: Array, shift: Array, roots: Array | None, columns: slice, scratch: Scratch
+    ) -> None:
+        self.values, self.roots, self._shift, self._first = values, roots, shift, columns.start
+        self._width, self._keeps = columns.stop - columns.start, values.size <= SHIFTED_ENTRIES
+        self._room = scratch.shaped(len(values) * (self._width if self._keeps else TILE_COLUMNS))
+        self._are_shifted = False
+
+    def __iter__(self) -> Iterator[tuple[slice, Array]]:
+        n = len(self.values)
+        for band in spans(self._width, TILE_COLUMNS):
+            columns = slice(self._first + band.start, self._first + band.stop)
+            start, width = n * band.start * self._keeps, band.stop - band.start
+            tile = self._room[start : start + n * width].reshape(n, width)
+            if not self._are_shifted:
+                shift_into(tile, self.values[:, columns], self._shift[columns], self.roots)
+            yield columns, tile
+        self._are_shifted = self._keeps
+
+
+def _shares(length: int) -> list[slice]:
+    """One for each thread of the team."""
+    return list(spans(length, max(-(-length // team_size()), 1)))
 
 
 def _with_data(values: Matrix, data: Array) -> Matrix:
