@@ -6,7 +6,7 @@ import pytest
 from oracle import assert_exact, centred, signal, true_errors, with_spectrum
 from scipy import sparse
 
-from pca_dask import PCA, ConvergenceWarning
+from pca_dask import PCA, BudgetError, ConvergenceWarning
 from pca_dask.engine import passes
 from pca_dask.fitting import search
 from pca_dask.planning import lanes, routes
@@ -35,6 +35,30 @@ def krylov_alone(monkeypatch):
 
 def lazy(x):
     return da.from_array(x, (len(x) // 8, -1))
+
+
+@pytest.mark.parametrize("k", [5, 13])
+@pytest.mark.parametrize("spectrum", SPECTRA)
+def test_the_narrow_blocks_of_wide_sparse_input(spectrum, k, krylov_alone, monkeypatch):
+    monkeypatch.setattr(sizes, "_LONG_VECTOR", 0)
+    x = with_spectrum(320, 400, SPECTRA[spectrum], seed=k)
+    pca = PCA(k).fit(sparse.csr_array(x))
+    assert_exact(pca, x)
+    assert true_errors(pca, centred(x)).max() <= 4 * pca.error_estimate_.max() + 1e-13
+
+
+def test_a_wider_block_never_raises_the_least_budget(store, krylov_alone, monkeypatch):
+    def least_budget():
+        with pytest.raises(BudgetError) as caught:
+            PCA(20, memory_limit="100kB").fit(path)
+        return str(caught.value).split("needs ")[1].split(" of")[0]
+
+    path = store(x := signal(300, 3000))
+    usual = least_budget()
+    monkeypatch.setattr(sizes, "_VERY_LONG_VECTOR", 0)
+    assert least_budget() == usual
+    for limit in usual, "1GB":
+        assert_exact(PCA(20, memory_limit=limit).fit(path), x)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

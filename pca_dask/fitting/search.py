@@ -46,7 +46,7 @@ class Search:
         small = self._job.stored.in_memory and route.seconds < 0.1
         if not route.solver.iterates and (small or route.precision is Precision.FULL):
             return unchanged
-        look = partial(survey, goal=self.goal, wants_start=route.solver.iterates)
+        look = partial(survey, goal=route.goal, wants_start=route.solver.iterates)
         return self._job.peek(look, route.lanes[0].schedule) or unchanged
 
     def _follow(self, forecast: Forecast) -> None:
@@ -75,7 +75,7 @@ class Search:
 
     def _try_route(self) -> dict[str, Any]:
         """The changes that the goal needs: none if this route has met it."""
-        job, route, goal = self._job, self.route, self.goal
+        job, route, goal = self._job, self.route, self.route.goal
 
         def run(task: Pass[Summary], sweep: int = 0) -> Summary:
             schedule = route.lanes[sweep].schedule

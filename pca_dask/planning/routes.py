@@ -2,19 +2,23 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 from pca_dask.blocks import COLUMNS, Layout
 from pca_dask.engine.schedule import Resources
 from pca_dask.planning.lanes import Lanes, best_lanes, overhead
 from pca_dask.solvers import ALIASES, SOLVERS
 from pca_dask.solvers.base import Goal, Precision, Solver
+from pca_dask.solvers.krylov.sizes import block_width
 
 _FULL = 0.99
+_LEAN_DELAY = 1.2  # for the pass that a lean Krylov often adds
 
 
 @dataclass(frozen=True)
 class Route:
     solver: Solver
+    goal: Goal
     precision: Precision
     lanes: tuple[Lanes, ...]  # for each kind of pass
     passes: int
@@ -29,8 +33,19 @@ def price_routes(goal: Goal, stored: Layout, resources: Resources) -> list[Route
     for solver in SOLVERS:
         precision = next((p for p in solver.precisions if p >= goal.precision), None)
         if precision is not None and _applies(solver, goal):
-            routes += filter(None, [_price(solver, precision, goal, stored, resources)])
+            priced = (_price(solver, precision, g, stored, resources) for g in _forms(solver, goal))
+            routes += sorted(filter(None, priced), key=partial(_burden, resources.memory))[:1]
     return sorted(routes, key=lambda route: route.seconds)
+
+
+def _forms(solver: Solver, goal: Goal) -> list[Goal]:
+    if not solver.iterates or block_width(lean := replace(goal, lean=True)) == block_width(goal):
+        return [goal]
+    return [goal, lean]
+
+
+def _burden(memory: int, route: Route) -> tuple[float, float]:
+    return max(route.peak_bytes, memory), route.seconds * (_LEAN_DELAY if route.goal.lean else 1)
 
 
 def _applies(solver: Solver, goal: Goal) -> bool:
@@ -52,7 +67,7 @@ def _price(
     finish = overhead(cost.finish_bytes, resources.threads)
     peak = max(finish, *(choice.peak_bytes for choice in lanes))
     seconds = cost.finish_seconds + sum(c.seconds * n for c, n in zip(lanes, repeats, strict=True))
-    route = Route(solver, precision, lanes, int(min(sum(repeats), allowed)), seconds, peak)
+    route = Route(solver, goal, precision, lanes, int(min(sum(repeats), allowed)), seconds, peak)
     worth_keeping = solver.iterates and stored.n_samples is not None and stored.read_rate < 5e9
     return _keeping_blocks(route, stored, resources) if worth_keeping else route
 

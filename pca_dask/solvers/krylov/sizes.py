@@ -4,13 +4,26 @@ from pca_dask.solvers.base import Goal, Precision
 
 _LEAST_BLOCKS = 4
 _RANDOM_ROWS = 8
+_LONG_VECTOR, _VERY_LONG_VECTOR = 8192, 65_536
+_FEW_IN_A_COLUMN = 1000
 
 
 def block_width(goal: Goal) -> int:
-    spare = max(min(2 * goal.rank + 4, 44), 22, goal.rank // 2, goal.settings.min_spare)
-    if goal.layout.density is not None:  # reads are cheap there, and products dear
-        spare = max(min(spare, 28), goal.rank // 2, goal.settings.min_spare)
+    spare = max(_spare_vectors(goal), goal.settings.min_spare)
     return min(-(-(goal.rank + spare) // 8) * 8, goal.layout.n_features)
+
+
+def _spare_vectors(goal: Goal) -> int:
+    """More of them save passes, and make each pass and the work between passes dearer."""
+    (n, d), density, rank = goal.layout.shape, goal.layout.density, goal.rank
+    usual = max(min(2 * rank + 4, 44), 22)
+    if density is None:
+        # Few very long rows are sampled, and their later components make a poor start.
+        poor_start = d > _VERY_LONG_VECTOR and rank >= 20
+        return max(usual, rank // 2) + 8 * (poor_start and not goal.lean)
+    if d > _LONG_VECTOR and n * density < _FEW_IN_A_COLUMN:
+        return max(11, rank // 5)  # the vectors then cost as much as the data
+    return max(min(usual, 28), rank // 2)  # reads are cheap there, and products dear
 
 
 def n_guesses(goal: Goal) -> int:
