@@ -10,9 +10,11 @@ from files import FILES
 from workloads import (
     WORKLOADS,
     Workload,
+    dense_chunks,
     gappy_chunks,
     mnist_chunks,
     planted_chunks,
+    sparse_chunks,
     word_chunks,
 )
 
@@ -86,8 +88,14 @@ FORMATS = dict.fromkeys(FILES, Workload(250_000, 128, 25_000)) | {
     "csr.h5ad": Workload(50_000, 2_000, 10_000, density=0.06),
     "words.npz": Workload(60_000, 50_000, 0, density=0.0024, values=word_chunks),
 }
+NEIGHBOURS = {
+    "big-2": Workload(36_000, 14_000, 1_200, values=partial(dense_chunks, seed=1)),
+    "wide-2": Workload(1_600, 250_000, 80, values=partial(dense_chunks, seed=3)),
+    "sparse-2": Workload(250_000, 2_500, 20_000, 0.05, values=partial(sparse_chunks, seed=1)),
+}
 DATA = {
     **WORKLOADS,
+    **NEIGHBOURS,
     **LAYOUTS,
     **ARRAYS,
     **FORMATS,
@@ -124,10 +132,10 @@ GROUPS = {
         large("fit", "tall", "path", ["dask-ml full"]),
         *(
             large("fit", data, "path", [peer])
-            for data in ("skinny", "big", "wide")
+            for data in ("skinny", "big", "big-2", "wide", "wide-2")
             for peer in ("sklearn", "sklearn copy=False")
         ),
-        large("fit", "sparse", "path", ["scanpy", "sklearn"]),
+        *(large("fit", data, "path", ["scanpy", "sklearn"]) for data in ("sparse", "sparse-2")),
         large("fit, tsqr", "tall", "path", ["dask-ml full"]),
         large("fit, tsqr", "skinny", "path", ["dask-ml full"]),
         large("IncrementalPCA", "tall", "path", ["sklearn"]),
