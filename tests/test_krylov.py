@@ -1,5 +1,7 @@
 """Krylov must stop only when it is right, and say how right."""
 
+import warnings
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -195,6 +197,36 @@ def test_one_hot_rows_sorted_by_class(krylov_alone):
     sizes = np.r_[np.full(400, 3), np.full(18, 10)]
     x = np.repeat(np.eye(len(sizes), dtype=np.float32), sizes, axis=0)
     assert_exact(PCA(20).fit(lazy(x)), x)
+
+
+def one_hot(n=4000, d=9000):
+    """Rows of one class each, and the eigenvalues of their scatter, which tie in large groups."""
+    classes = np.random.default_rng(0).integers(0, d, n)
+    counts, copies = np.unique(np.bincount(classes), return_counts=True)
+    # Centring moves one direction among the classes of each size, and leaves the others.
+    sums = counts * np.sqrt(copies)
+    moved = np.linalg.eigvalsh(np.diag(counts) - np.outer(sums, sums) / n)
+    values = np.sort(np.r_[np.repeat(counts, copies - 1), moved])[::-1]
+    return sparse.csr_array((np.ones(n), (np.arange(n), classes)), shape=(n, d)), values
+
+
+@pytest.mark.parametrize("max_passes", range(3, 12))
+def test_max_passes_never_hides_missing_copies(max_passes, krylov_alone):
+    x, values = one_hot()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        pca = PCA(21, max_passes=max_passes).fit(x)
+    error = np.abs(pca.singular_values_**2 / values[:21] - 1).max()
+    assert error <= 4 * pca.error_estimate_.max() + 1e-13
+    assert error < 1e-6 or [warning.category for warning in caught] == [ConvergenceWarning]
+
+
+@pytest.mark.parametrize("k", [21, 29, 37])
+def test_ties_need_few_passes_in_a_small_budget(k, krylov_alone):
+    x, values = one_hot()
+    pca = PCA(k, memory_limit="60MB").fit(x.astype(np.float32))
+    assert pca.n_passes_ < 20
+    np.testing.assert_allclose(pca.singular_values_**2, values[:k], rtol=1e-6)
 
 
 def test_restarts_when_the_basis_is_full(krylov_alone, monkeypatch):

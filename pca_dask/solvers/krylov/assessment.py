@@ -14,6 +14,8 @@ from pca_dask.solvers.base import Goal
 from pca_dask.solvers.krylov.basis import Estimates
 from pca_dask.solvers.rounding import FLOAT32_FLOOR
 
+_TIED = 1e-5
+
 
 @dataclass(frozen=True)
 class Assessment:
@@ -139,3 +141,18 @@ class Assessment:
         spread = np.clip(10 * np.sqrt(near * np.maximum(gaps, 0)), 10 * near, 0.02)
         close = (values[size - 1 :] > (1 - spread) * values[: 1 - size]) & (near < 1)
         return int(close.argmax()) + size if close.any() else len(self.found.values)
+
+    def has_tie(self, size: int) -> bool:
+        """Whether `size` wanted values are equal but for rounding, and a smaller one follows."""
+        values = self.found.values[: self.wanted]
+        if not 1 < size < len(values):
+            return False
+        least = (1 - _TIED) * values[: 1 - size]
+        return bool(((values[size - 1 :] > least) & (values[-1] < least)).any())
+
+    def errors_if_copies_lack(self, size: int) -> Array:
+        """Unfound members of a cluster of `size` would take the places of the values after it."""
+        values, end = self.found.values[: self.wanted], self.cluster_end(size)
+        if end >= len(values):
+            return np.zeros(len(values))
+        return np.maximum(1 - values / max(values[end - 1], 1e-200), 0)

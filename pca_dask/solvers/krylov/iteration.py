@@ -16,9 +16,10 @@ from pca_dask.solvers.base import Attempt, Goal, Precision, Run, Solution, Start
 from pca_dask.solvers.krylov.assessment import Assessment
 from pca_dask.solvers.krylov.basis import Basis
 from pca_dask.solvers.krylov.operator import ScatterOperator
-from pca_dask.solvers.krylov.sizes import basis_rows, block_width, n_guesses
+from pca_dask.solvers.krylov.sizes import RANDOM_ROWS, basis_rows, block_width, n_guesses
 
 _PATIENCE = {Precision.SINGLE: 12, Precision.DOUBLE: 100, Precision.FULL: 100}
+_PASSES_FOR_A_NEW_START = 4
 
 
 class Iteration:
@@ -42,12 +43,17 @@ class Iteration:
             now = self._assess()
             self._history.append(self._distance(now))
             retry = self._verdict(now)
-            if retry == {} and self._may_lack_copies(now):
+            is_last = self._passes >= self._attempt.passes_left
+            may_lack_copies = retry == {} and self._may_lack_copies(now)
+            if (retry is None or may_lack_copies) and self._needs_a_random_start(now):
+                self._begin(np.empty((0, self._goal.layout.n_features)))
+            elif may_lack_copies and not is_last:
                 self._confirmed = now.found.values[: now.wanted]
                 found = self._basis.combine(now.found.vectors[:, : now.wanted])
                 self._begin(found[self._basis.locked :])
-            elif retry is not None or self._passes >= self._attempt.passes_left:
-                return self._solution(now, self._final_errors(now, retry == {}), retry or {})
+            elif retry is not None or is_last:
+                errors = self._final_errors(now, converged=retry == {} and not may_lack_copies)
+                return self._solution(now, errors, retry or {})
             elif not self._lock(now):
                 self._prepare_next(now)
 
@@ -120,7 +126,8 @@ class Iteration:
         if self._is_stuck() or (exhausted and not now.too_coarse.any()):
             is_last = precision is Precision.FULL
             return {"may_iterate": False} if is_last else {"precision": precision.next}
-        if self._passes > 1 and (left := self._passes_left(now)) > rival:
+        # Early rates mislead, so spend a tenth of an exact solver's time before turning to it.
+        if self._passes > max(1, rival / 10) and (left := self._passes_left(now)) > rival:
             return {"krylov_passes": math.ceil(min(left, 10 * rival)), "stalled": True}
         return None
 
@@ -136,14 +143,20 @@ class Iteration:
 
     def _may_lack_copies(self, now: Assessment) -> bool:
         """r random rows find only r copies of a value, so a cluster of r may have more members."""
-        wanted, is_whole = now.wanted, self._width == self._goal.layout.n_features
-        if is_whole or self._passes + 2 > self._attempt.passes_left:
+        wanted = now.wanted
+        if self._width == self._goal.layout.n_features:
             return False
         if len(self._confirmed) == wanted:
             risen = now.found.values[:wanted] > self._confirmed * (1 + 2 * now.allowed[:wanted])
             if not risen.any():
                 return False
         return now.cluster_end(self._n_random) < min(wanted, len(now.found.values))
+
+    def _needs_a_random_start(self, now: Assessment) -> bool:
+        """Values tie, as those of one-hot data do, and only a random block can find every copy."""
+        has_time = self._passes + _PASSES_FOR_A_NEW_START <= self._attempt.passes_left
+        size = min(self._n_random, RANDOM_ROWS)
+        return has_time and self._n_random < now.wanted and now.has_tie(size)
 
     def _prepare_next(self, now: Assessment) -> None:
         self._n_applied = self._width
@@ -208,6 +221,7 @@ class Iteration:
     def _final_errors(self, now: Assessment, converged: bool) -> Array:
         errors = np.minimum(now.truncation + now.rounding, 1)[: now.wanted]
         if not converged:  # not shown to be right, whatever the residuals say
+            errors = np.maximum(errors, now.errors_if_copies_lack(RANDOM_ROWS))
             return np.maximum(errors, min(self._history[-1] * self._goal.tol, 1))
         return np.zeros_like(errors) if now.only_rounding_is_left else errors
 

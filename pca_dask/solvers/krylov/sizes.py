@@ -3,7 +3,7 @@
 from pca_dask.solvers.base import Goal, Precision
 
 _LEAST_BLOCKS = 4
-_RANDOM_ROWS = 8
+RANDOM_ROWS = 8
 _LONG_VECTOR, _VERY_LONG_VECTOR = 8192, 65_536
 _FEW_IN_A_COLUMN = 1000
 
@@ -15,26 +15,33 @@ def block_width(goal: Goal) -> int:
 
 def _spare_vectors(goal: Goal) -> int:
     """More of them save passes, and make each pass and the work between passes dearer."""
-    (n, d), density, rank = goal.layout.shape, goal.layout.density, goal.rank
+    d, density, rank = goal.layout.n_features, goal.layout.density, goal.rank
     usual = max(min(2 * rank + 4, 44), 22)
     if density is None:
         # Few very long rows are sampled, and their later components make a poor start.
         poor_start = d > _VERY_LONG_VECTOR and rank >= 20
         return max(usual, rank // 2) + 8 * (poor_start and not goal.lean)
-    if d > _LONG_VECTOR and n * density < _FEW_IN_A_COLUMN:
-        return max(11, rank // 5)  # the vectors then cost as much as the data
+    if _vectors_outweigh_entries(goal):
+        return max(11, rank // 5)
     return max(min(usual, 28), rank // 2)  # reads are cheap there, and products dear
+
+
+def _vectors_outweigh_entries(goal: Goal) -> bool:
+    """As in word counts, which are best served by more and narrower blocks."""
+    (n, d), density = goal.layout.shape, goal.layout.density
+    return density is not None and d > _LONG_VECTOR and n * density < _FEW_IN_A_COLUMN
 
 
 def n_guesses(goal: Goal) -> int:
     """The rest of the first block is random, to find what the guesses lack."""
     width = block_width(goal)
-    return width - _RANDOM_ROWS if width < goal.layout.n_features else 0
+    return width - RANDOM_ROWS if width < goal.layout.n_features else 0
 
 
 def basis_rows(goal: Goal, precision: Precision, spare_bytes: float = 0) -> int:
     """How many rows the basis holds before it must restart."""
     b, d = block_width(goal), goal.layout.n_features
-    affordable = _LEAST_BLOCKS + int(spare_bytes / (b * (d * precision.dtype.itemsize + 1000 * b)))
-    blocks = min(affordable, max(_LEAST_BLOCKS, min(10, 600 // b)))
+    least = _LEAST_BLOCKS + _vectors_outweigh_entries(goal)
+    affordable = least + int(spare_bytes / (b * (d * precision.dtype.itemsize + 1000 * b)))
+    blocks = min(affordable, max(least, min(10, 600 // b)))
     return min(blocks * b + goal.rank * (precision is Precision.FULL), d + b)
