@@ -18,8 +18,9 @@ from pca_dask.solvers.krylov import product
 @pytest.fixture
 def one_lane(monkeypatch, small_bands):
     """Three threads in one lane, however small the input."""
-    monkeypatch.setattr(lanes, "_halvings", lambda count: [1])
-    monkeypatch.setattr(lanes, "_WORTH_THREADS_SECONDS", 0)
+    monkeypatch.setattr(
+        lanes, "_crews", lambda sweep, threads: [(1, min(threads, sweep.largest_team))]
+    )
     monkeypatch.setattr(product, "TILE_COLUMNS", 64)
     with dask.config.set(num_workers=3):
         yield

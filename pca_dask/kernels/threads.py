@@ -88,10 +88,10 @@ def team_size() -> int:
     return _team.get()[1]
 
 
-def side_by_side(function: Callable[[Part], Result], parts: Sequence[Part]) -> Iterator[Result]:
+def side_by_side(function: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
     """`map`, in parallel within `team_of`."""
     if len(parts) < 2 or (pool := _team.get()[0]) is None:
-        return map(function, parts)
+        return list(map(function, parts))
     context = copy_context()  # for NumPy's error state
     context.run(_team.set, _ALONE)  # a part that waited for the pool could wait for ever
-    return pool.map(lambda part: context.copy().run(function, part), parts)
+    return list(pool.map(lambda part: context.copy().run(function, part), parts))

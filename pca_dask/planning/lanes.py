@@ -1,5 +1,6 @@
 """Choose the band size and the number of lanes that make one pass fastest within a budget."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -42,13 +43,11 @@ def best_lanes(
 ) -> Lanes:
     """The fastest choice that fits or, if none does, the smallest. Bands hold whole `unit`s."""
     choices = []
-    for axis in sweep.axes:
-        for lanes in _halvings(resources.threads):
-            team = _team(sweep, layout, resources.threads // lanes)
-            for step in _steps(sweep, layout, axis, lanes * resources.processes, team, unit):
-                choices.append(_price(sweep, layout, resources, held_bytes, axis, step, lanes))
-                if choices[-1].peak_bytes <= resources.memory and choices[-1].rereads == 1:
-                    break
+    for axis, (lanes, team) in itertools.product(sweep.axes, _crews(sweep, resources.threads)):
+        for step in _steps(sweep, layout, axis, lanes * resources.processes, team, unit):
+            choices.append(_price(sweep, layout, resources, held_bytes, axis, step, lanes, team))
+            if choices[-1].peak_bytes <= resources.memory and choices[-1].rereads == 1:
+                break
     fitting = [choice for choice in choices if choice.peak_bytes <= resources.memory]
     if not fitting:
         return min(choices, key=lambda choice: choice.peak_bytes)
@@ -75,10 +74,11 @@ def _halvings(count: int) -> Iterator[int]:
         count = min(count - 1, count * 3 // 4)
 
 
-def _team(sweep: Sweep, layout: Layout, threads: int) -> int:
-    """One of its threads is worth two of BLAS's, which do nothing at all for sparse blocks."""
-    team = min(threads, sweep.largest_team)
-    return team if 2 * team >= threads or layout.density is not None else 1
+def _crews(sweep: Sweep, threads: int) -> Iterator[tuple[int, int]]:
+    """Each number of lanes that is worth a price, with each size of team."""
+    largest = sweep.largest_team if sweep.seconds >= _WORTH_THREADS_SECONDS else 1
+    for lanes in _halvings(threads):
+        yield from ((lanes, team) for team in _halvings(min(threads // lanes, largest)))
 
 
 def _wanted_step(sweep: Sweep, layout: Layout, axis: int) -> float:
@@ -113,23 +113,22 @@ def _price(
     axis: int,
     step: int,
     lanes: int,
+    team: int,
 ) -> Lanes:
     length, rereads = max(layout.shape[axis], 1), layout.rereads(axis, step)
     bands = math.ceil(length / step)
     lanes = min(lanes, bands)
     in_all = min(lanes * resources.processes, bands)
-    blas = resources.threads // lanes
+    uses_blas_threads = team == 1 and sweep.seconds >= _WORTH_THREADS_SECONDS
+    blas = resources.threads // lanes if uses_blas_threads else 1
     share = math.ceil(bands / in_all) / bands
     read = layout.nbytes / layout.read_rate * rereads + bands * _BAND_SECONDS
     work = sweep.seconds * (1 + 0.1 * min(sweep.good_step, length) / step)
     run = max(1, int(_WAVE_SECONDS * bands / (read + work)))
-    if sweep.seconds < _WORTH_THREADS_SECONDS:
-        blas = 1
-    team = _team(sweep, layout, blas)
-    blas = blas if team == 1 else 1
 
     band = min(step, length)
     reading = lanes * (layout.reader_bytes(axis, band, team) + sweep.lane_bytes)
+    reading += lanes * (team - 1) * sweep.helper_bytes
     reading += lanes * sweep.band_copies * layout.band_bytes(axis, band)
     # A running total, and on a Dask array summaries that wait for their turn to be merged.
     waiting = lanes + 2 if layout.has_graph else 1 + (lanes > 2)
@@ -141,7 +140,7 @@ def _price(
     return Lanes(
         Schedule(axis, step, in_all, run, blas, team, read_ahead=min(ahead, _MOST_BANDS_AHEAD)),
         read * share / layout.decoders(axis, band, team) + (in_all * team > 1) * _LANE_SECONDS,
-        work * share / (1 + 0.95 * (team - 1) + 0.5 * (blas - 1)),
+        work * share / (1 + 0.95 * (team - 1) + sweep.blas_gain * (blas - 1)),
         overhead(peak, lanes * blas * team),
         rereads,
     )

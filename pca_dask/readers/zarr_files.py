@@ -93,7 +93,7 @@ class ChunkFiles:
                 whole_chunks.append((index, target.reshape(-1)))
             else:
                 target[...] = self._chunk(index)[inside]
-        list(side_by_side(lambda job: self._load(*job), whole_chunks))
+        side_by_side(lambda job: self._load(*job), whole_chunks)
         return out
 
     def _chunk(self, index: tuple[int, ...]) -> Array:

@@ -120,7 +120,9 @@ class Sweep:
     axes: tuple[int, ...] = (ROWS,)  # whether the bands may be of rows or of columns
     repeats: int = 1
     band_copies: float = 0  # scratch that grows with the band
+    blas_gain: float = 0.5  # in cores, from each further thread that BLAS is given
     largest_team: int = 1  # how many threads the pass itself can share a lane's work among
+    helper_bytes: float = 0  # the scratch of each but the first
 
 
 @dataclass(frozen=True)

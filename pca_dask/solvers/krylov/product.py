@@ -76,16 +76,15 @@ class _Lane:
             whole = rows.stop - rows.start == block.values.shape[0]
             values = block.values if whole else block.values[rows]
             add = self._add_dense if is_dense else self._add_sparse
-            scores = add(values, None if roots is None else roots[rows])
-            self._energy += np.einsum("ij,ij->j", scores, scores, dtype=np.float64)
-            self._recent_rows += len(scores)
+            add(values, None if roots is None else roots[rows])
+            self._recent_rows += values.shape[0]
         self._n_rows += block.values.shape[0]
         self._weight += block.weight
         if not np.isfinite(self._energy.sum() + self._sums.sum()):
             require_finite(block)
             raise OutOfRangeError
 
-    def _add_dense(self, values: Array, roots: Array | None) -> Array:
+    def _add_dense(self, values: Array, roots: Array | None) -> None:
         shares = [
             _ShiftedTiles(values, self._shift, roots, columns, scratch)
             for columns, scratch in zip(_shares(values.shape[1]), self._scratches, strict=False)
@@ -96,8 +95,8 @@ class _Lane:
             for columns, tile in tiles:
                 add_product(self._recent[columns], tile.T, scores)
 
-        list(side_by_side(add_to_sum, shares))
-        return scores
+        side_by_side(add_to_sum, shares)
+        self._energy += _energy(scores)
 
     def _scores_of(self, tiles: "_ShiftedTiles") -> Array:
         scores = np.zeros((len(tiles.values), self._vectors.shape[1]), self._dtype)
@@ -110,7 +109,7 @@ class _Lane:
                 self._squares[columns] += column_squares(exact)
         return scores
 
-    def _add_sparse(self, values: Matrix, roots: Array | None) -> Array:
+    def _add_sparse(self, values: Matrix, roots: Array | None) -> None:
         values = values.astype(self._dtype, copy=False)
         if self._shift.any():  # only nearly full columns have a shift, so this stays sparse
             from scipy import sparse
@@ -120,7 +119,7 @@ class _Lane:
         if roots is not None:
             values = _with_data(values, values.data * np.repeat(roots, np.diff(values.indptr)))
 
-        def add_to_sum(some: slice) -> Array:
+        def add_to_sum(some: slice) -> None:
             vectors, recent = self._vectors[:, some], self._recent[:, some]
             scores: Array = values @ vectors
             if self._centre is not None:
@@ -128,16 +127,15 @@ class _Lane:
                 scores -= np.outer(along, self._centre @ vectors)
                 add_product(recent, self._centre[:, None], (along @ scores)[None], alpha=-1.0)
             recent += values.T @ scores
-            return scores
+            self._energy[some] += _energy(scores)
 
-        first, *others = side_by_side(add_to_sum, _shares(self._vectors.shape[1]))
-        scores = np.hstack([first, *others]) if others else first
+        side_by_side(add_to_sum, _shares(self._vectors.shape[1]))
         if self._measure:
-            exact, ones = _with_data(values, values.data.astype(np.float64)), np.ones(len(scores))
+            exact = _with_data(values, values.data.astype(np.float64))
+            ones = np.ones(values.shape[0])
             self._sums += (ones if roots is None else roots) @ exact
             exact.data *= exact.data
             self._squares += ones @ exact
-        return scores
 
     def _flush(self) -> None:
         if self._earlier is None:
@@ -168,12 +166,16 @@ class _ShiftedTiles:
         n = len(self.values)
         for band in spans(self._width, TILE_COLUMNS):
             columns = slice(self._first + band.start, self._first + band.stop)
-            start, width = n * band.start * self._keeps, band.stop - band.start
+            start, width = n * band.start if self._keeps else 0, band.stop - band.start
             tile = self._room[start : start + n * width].reshape(n, width)
             if not self._are_shifted:
                 shift_into(tile, self.values[:, columns], self._shift[columns], self.roots)
             yield columns, tile
         self._are_shifted = self._keeps
+
+
+def _energy(scores: Array) -> Array:
+    return np.einsum("ij,ij->j", scores, scores, dtype=np.float64)
 
 
 def _shares(length: int) -> list[slice]:

@@ -32,6 +32,11 @@ class Krylov:
         if density is None:
             seconds = n * d * size / 8 * (4.6 * b / PRODUCT_FLOPS + 3 * ENTRY_SECONDS)
             scratch = size * min(min(n, tiling.TILE_ROWS) * d, tiling.SHIFTED_ENTRIES) * 3 // 2
+            helper = (
+                (size + 8 * goal.settings.standardize)
+                * min(n, tiling.TILE_ROWS)
+                * tiling.TILE_COLUMNS
+            )
             good_step, shares = 100, d // (2 * tiling.TILE_COLUMNS)
         else:
             flops = _SPARSE_FLOPS / (1 if vector_bytes < _CACHE_BYTES else 2)
@@ -39,16 +44,14 @@ class Krylov:
             # Each band adds a dense product to the sum, so it should hold many entries a column.
             good_step = min(int(40 / density), tiling.SPARSE_TILE_ROWS)
             rows = min(n, tiling.SPARSE_TILE_ROWS, max(int(2e6 / (d * density)), 2 * good_step))
-            scratch, shares = vector_bytes + rows * b * size, b // 16
+            scratch, shares, helper = vector_bytes + rows * b * size, b // 16, 0
         flushes = size == 4 and n > tiling.FLOAT32_ROWS
         passes = goal.krylov_passes * (3 if precision is Precision.FULL else 1)
         lane_bytes = vector_bytes + 8 * b * d * flushes + scratch + 16 * d
         summary_bytes = 8 * b * d if flushes else vector_bytes
-        team = min(max(shares, 1), LARGEST_TEAM)
-        sweep = Sweep(
-            seconds, lane_bytes, summary_bytes, good_step, repeats=passes, largest_team=team
-        )
-        sweep = sweep if density is None else replace(sweep, band_copies=1.5)
+        sweep = Sweep(seconds, lane_bytes, summary_bytes, good_step, repeats=passes)
+        sweep = replace(sweep, largest_team=min(max(shares, 1), LARGEST_TEAM), helper_bytes=helper)
+        sweep = sweep if density is None else replace(sweep, band_copies=1.5, blas_gain=0)
         rows = basis_rows(goal, precision)
         basis = size * rows * d + 64 * rows**2 + 100 * d
         algebra = vector_bytes * (3 * b / PRODUCT_FLOPS + 2 * ENTRY_SECONDS) + (3 * b) ** 3 / 4e9
