@@ -8,6 +8,8 @@ from oracle import assert_decomposes, assert_exact, centred
 from scipy import sparse
 
 from pca_dask import PCA, BudgetError, DataError, TruncatedSVD
+from pca_dask.blocks import Block
+from pca_dask.solvers.krylov.product import ProductPass
 
 
 def counts(n, d, density, dtype=np.float64):
@@ -128,3 +130,12 @@ def test_residuals_never_make_sparse_rows_dense(monkeypatch):
     expected = ((x - pca.inverse_transform(pca.transform(x))) ** 2).sum(axis=1)
     monkeypatch.setattr("pca_dask.projection.model_map.shift_into", None)
     np.testing.assert_allclose(pca.reconstruction_error(x), expected, rtol=1e-10)
+
+
+def test_float32_sums_do_not_run_down_a_long_block():
+    rng = np.random.default_rng(0)
+    x = sparse.csr_array(np.log1p(rng.poisson(0.7, (32_000, 30)), dtype=np.float32))
+    vectors = np.full((30, 1), 30**-0.5, np.float32)
+    found = ProductPass(vectors, np.zeros(30, np.float32)).summarize([Block(x, 0, 0)])
+    exact = x.astype(np.float64)
+    np.testing.assert_allclose(found.product, exact.T @ (exact @ vectors), rtol=1.5e-6)

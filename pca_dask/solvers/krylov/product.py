@@ -1,5 +1,6 @@
 """The pass that Krylov repeats: the scatter matrix times a few vectors, in one read."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
@@ -70,11 +71,12 @@ class _Lane:
 
     def add(self, block: Block) -> None:
         roots, is_dense = root_weights(block, self._dtype), not is_sparse(block.values)
-        for rows in spans(block.values.shape[0], TILE_ROWS if is_dense else SPARSE_TILE_ROWS):
+        for rows in spans(
+            block.values.shape[0], TILE_ROWS if is_dense else _sparse_rows(block.values)
+        ):
             if self._recent_rows >= FLOAT32_ROWS and self._dtype == np.float32:
                 self._flush()
-            whole = rows.stop - rows.start == block.values.shape[0]
-            values = block.values if whole else block.values[rows]
+            values = block.values[rows] if is_dense else _rows_of(block.values, rows)
             add = self._add_dense if is_dense else self._add_sparse
             add(values, None if roots is None else roots[rows])
             self._recent_rows += values.shape[0]
@@ -174,6 +176,12 @@ class _ShiftedTiles:
         self._are_shifted = self._keeps
 
 
+def _sparse_rows(values: Matrix) -> int:
+    """SciPy adds a column's terms one by one, so long tiles round badly. Short ones are slow."""
+    for_100_a_column = 100 * math.prod(values.shape) // max(values.nnz, 1)
+    return int(np.clip(for_100_a_column, FLOAT32_ROWS, SPARSE_TILE_ROWS))
+
+
 def _energy(scores: Array) -> Array:
     return np.einsum("ij,ij->j", scores, scores, dtype=np.float64)
 
@@ -181,6 +189,13 @@ def _energy(scores: Array) -> Array:
 def _shares(length: int) -> list[slice]:
     """One for each thread of the team."""
     return list(spans(length, max(-(-length // team_size()), 1)))
+
+
+def _rows_of(values: Matrix, rows: slice) -> Matrix:
+    """SciPy's own slice looks at every entry."""
+    bounds = values.indptr[rows.start : rows.stop + 1]
+    entries, shape = slice(bounds[0], bounds[-1]), (len(bounds) - 1, values.shape[1])
+    return type(values)((values.data[entries], values.indices[entries], bounds - bounds[0]), shape)
 
 
 def _with_data(values: Matrix, data: Array) -> Matrix:
