@@ -107,7 +107,7 @@ class Search:
             for other in self.routes
             if not other.solver.iterates and other.peak_bytes <= memory
         ]
-        rival_passes = min(rivals, default=math.inf) / (route.seconds / route.passes)
+        rival_passes = min(rivals, default=math.inf) / route.next_pass_seconds
         if asked_for(self.goal) != "auto":
             rival_passes = max(rival_passes, _PASSES_FOR_A_CHOSEN_KRYLOV)
         spare = 0.8 * (memory - route.peak_bytes)

@@ -12,6 +12,7 @@ from pca_dask.solvers.base import Goal, Precision, Solver
 from pca_dask.solvers.krylov.sizes import block_width
 
 _FULL = 0.99
+_KEEPING_READS = 1.3  # what a read into fresh memory costs
 _LEAN_DELAY = 1.2  # for the pass that a lean Krylov often adds
 
 
@@ -25,6 +26,12 @@ class Route:
     seconds: float
     peak_bytes: float
     kept_share: float = 0  # of the blocks, between passes
+
+    @property
+    def next_pass_seconds(self) -> float:
+        """Once the kept blocks have been read."""
+        keeping = _KEEPING_READS * self.lanes[0].read_seconds * self.kept_share
+        return (self.seconds - keeping) / self.passes
 
 
 def price_routes(goal: Goal, stored: Layout, resources: Resources) -> list[Route]:
@@ -84,7 +91,7 @@ def _keeping_blocks(route: Route, stored: Layout, resources: Resources) -> Route
     return replace(
         route,
         lanes=(replace(lanes, schedule=replace(schedule, kept_bands=kept)),),
-        seconds=route.seconds - lanes.read_seconds * kept / bands * (route.passes - 1.3),
+        seconds=route.seconds - lanes.read_seconds * kept / bands * (route.passes - _KEEPING_READS),
         peak_bytes=route.peak_bytes + kept * band,
         kept_share=kept / bands,
     )

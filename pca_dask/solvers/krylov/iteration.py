@@ -127,7 +127,7 @@ class Iteration:
             is_last = precision is Precision.FULL
             return {"may_iterate": False} if is_last else {"precision": precision.next}
         # Early rates mislead, so spend a tenth of an exact solver's time before turning to it.
-        if self._passes > max(1, rival / 10) and (left := self._passes_left(now)) > rival:
+        if self._passes > rival / 10 and (left := self._passes_left(now)) > rival:
             return {"krylov_passes": math.ceil(min(left, 10 * rival)), "stalled": True}
         return None
 
@@ -195,7 +195,7 @@ class Iteration:
         if self._passes > 2 * self._attempt.rival_passes + 3:
             return math.inf
         *earlier, distance = (math.log(max(value, 1)) for value in self._history)
-        rate = max(now.rate, earlier[-1] - distance if earlier else math.inf, 1e-3)
+        rate = max(now.rate, earlier[-1] - distance if earlier else 0, 1e-3)
         return distance / rate
 
     def _lock(self, now: Assessment) -> bool:
