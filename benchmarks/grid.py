@@ -1,6 +1,6 @@
 """Time pca_dask beside its fastest peer and the hardware's floor, and print one Markdown table.
 
-The cells are listed in cells.py. FOLDER keeps their data, about 15 GB. Run nothing else meanwhile.
+The cells are listed in cells.py. FOLDER keeps their data, about 20 GB. Run nothing else meanwhile.
 """
 
 import argparse
