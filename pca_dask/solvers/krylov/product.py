@@ -71,9 +71,8 @@ class _Lane:
 
     def add(self, block: Block) -> None:
         roots, is_dense = root_weights(block, self._dtype), not is_sparse(block.values)
-        for rows in spans(
-            block.values.shape[0], TILE_ROWS if is_dense else _sparse_rows(block.values)
-        ):
+        step = TILE_ROWS if is_dense else _sparse_rows(block.values)
+        for rows in spans(block.values.shape[0], step):
             if self._recent_rows >= FLOAT32_ROWS and self._dtype == np.float32:
                 self._flush()
             values = block.values[rows] if is_dense else _rows_of(block.values, rows)

@@ -31,12 +31,10 @@ class Krylov:
         vector_bytes, density = b * d * size, goal.layout.density
         if density is None:
             seconds = n * d * size / 8 * (4.6 * b / PRODUCT_FLOPS + 3 * ENTRY_SECONDS)
-            scratch = size * min(min(n, tiling.TILE_ROWS) * d, tiling.SHIFTED_ENTRIES) * 3 // 2
-            helper = (
-                (size + 8 * goal.settings.standardize)
-                * min(n, tiling.TILE_ROWS)
-                * tiling.TILE_COLUMNS
-            )
+            rows = min(n, tiling.TILE_ROWS)
+            scratch = size * min(rows * d, tiling.SHIFTED_ENTRIES) * 3 // 2
+            # To standardize, a tile is measured in a float64 copy.
+            helper = (size + 8 * goal.settings.standardize) * rows * tiling.TILE_COLUMNS
             good_step, shares = 100, d // (2 * tiling.TILE_COLUMNS)
         else:
             flops = _SPARSE_FLOPS / (1 if vector_bytes < _CACHE_BYTES else 2)
