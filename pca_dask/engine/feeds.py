@@ -13,7 +13,7 @@ from pca_dask.blocks import ROWS, Block
 from pca_dask.engine.executors import Executor, Graph
 from pca_dask.engine.schedule import Schedule
 from pca_dask.kernels.threads import team_of
-from pca_dask.kernels.tiles import spans
+from pca_dask.kernels.tiles import shares
 from pca_dask.readers.source import Source
 
 
@@ -89,7 +89,7 @@ class ReadingFeeder:
         how = schedule.read_ahead, schedule.team
         feeds = [
             Task(None, Reading, self._source, schedule.axis, bands[run], *how)
-            for run in spans(len(bands), -(-len(bands) // lanes))
+            for run in shares(len(bands), lanes)
         ]
         return Wave(feeds, {}, bands[-1].stop)
 

@@ -10,7 +10,7 @@ from scipy import linalg
 from pca_dask.blocks import Array
 from pca_dask.kernels.lapack import add_product
 from pca_dask.kernels.threads import WORTH_THREADS, blas_threads_for, own_threads, side_by_side
-from pca_dask.kernels.tiles import spans
+from pca_dask.kernels.tiles import shares, spans
 
 _TILE_COLUMNS = 2048
 _RUNS = 16  # of tiles. Fixed, so that sums do not depend on the number of threads
@@ -32,7 +32,7 @@ def over_tiles(work: Callable[[slice], Any], length: int) -> Any:
         parts = (work(tile) for tile in tiles[some])
         return sum((part for part in parts if part is not None), np.float64(0))
 
-    return sum(side_by_side(run, list(spans(len(tiles), -(-len(tiles) // _RUNS)))))
+    return sum(side_by_side(run, shares(len(tiles), _RUNS)))
 
 
 def multiply(small: Array, rows: Array) -> Array:

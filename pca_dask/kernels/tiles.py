@@ -16,6 +16,11 @@ def spans(length: int, step: int) -> Iterator[slice]:
     return (slice(length * i // count, length * (i + 1) // count) for i in range(count))
 
 
+def shares(length: int, count: int) -> list[slice]:
+    """Cut range(length) into at most `count` nearly equal slices."""
+    return list(spans(length, max(-(-length // count), 1)))
+
+
 def dense(values: Matrix) -> Array:
     return values.toarray() if is_sparse(values) else values
 

@@ -10,7 +10,7 @@ import scipy  # which loads `scipy.sparse` only on its first use
 from pca_dask.blocks import Array, Layout, Matrix
 from pca_dask.errors import DataError
 from pca_dask.features import Features
-from pca_dask.kernels.tiles import spans
+from pca_dask.kernels.tiles import shares, spans
 from pca_dask.readers.memory import digest_of
 from pca_dask.readers.source import Reader, Source, check_matrix
 
@@ -54,7 +54,7 @@ class CompressedSource(Source):
         """Of the fullest 32nd of the matrix, so that the budget holds there too."""
         (major, minor), read = self._shape, self.vector_reader("indptr")
         peak = 1.0 / minor if minor else 1.0
-        for part in spans(major, max(-(-major // 32), 1)) if minor else ():
+        for part in shares(major, 32) if minor else ():
             start, stop = (int(read(slice(at, at + 1))[0]) for at in (part.start, part.stop))
             peak = max(peak, (stop - start) / (part.stop - part.start) / minor)
         return peak

@@ -8,7 +8,7 @@ import numpy as np
 from pca_dask.blocks import Array, Block, Pass, Summary, is_sparse, stacked
 from pca_dask.kernels.rows import threads_for_rows
 from pca_dask.kernels.threads import side_by_side
-from pca_dask.kernels.tiles import norm, spans
+from pca_dask.kernels.tiles import norm, shares, spans
 from pca_dask.solvers import covariance, gram
 from pca_dask.solvers.base import Goal, Precision, Start
 from pca_dask.solvers.rounding import FLOAT32_FLOOR
@@ -83,8 +83,7 @@ def _by_gram(sample: list[Block], goal: Goal, precision: Precision, n_guesses: i
 
         n_runs = 1 if sweep else _GRAM_RUNS  # each run's loadings would be as large as the total
         with threads_for_rows(goal.layout.shape[0], d):
-            runs = list(spans(len(bands), -(-len(bands) // n_runs)))
-            return reduce(task.merge, side_by_side(summarize, runs))
+            return reduce(task.merge, side_by_side(summarize, shares(len(bands), n_runs)))
 
     moments, roots, values, left = gram.left_vectors(run, goal, precision)
     guesses = np.empty((0, goal.layout.n_features))

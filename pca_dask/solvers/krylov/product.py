@@ -12,7 +12,7 @@ from pca_dask.blocks import Array, Block, Matrix, is_sparse
 from pca_dask.kernels.finite import require_finite
 from pca_dask.kernels.lapack import add_product, weighted_sums
 from pca_dask.kernels.threads import side_by_side, team_size
-from pca_dask.kernels.tiles import Scratch, column_squares, root_weights, shift_into, spans
+from pca_dask.kernels.tiles import Scratch, column_squares, root_weights, shares, shift_into, spans
 from pca_dask.solvers.base import OutOfRangeError
 
 TILE_ROWS, TILE_COLUMNS, SPARSE_TILE_ROWS = 256, 8192, 32_768
@@ -86,17 +86,18 @@ class _Lane:
             raise OutOfRangeError
 
     def _add_dense(self, values: Array, roots: Array | None) -> None:
-        shares = [
+        each = shares(values.shape[1], team_size())
+        parts = [
             _ShiftedTiles(values, self._shift, roots, columns, scratch)
-            for columns, scratch in zip(_shares(values.shape[1]), self._scratches, strict=False)
+            for columns, scratch in zip(each, self._scratches, strict=False)
         ]
-        scores: Array = reduce(np.add, side_by_side(self._scores_of, shares))
+        scores: Array = reduce(np.add, side_by_side(self._scores_of, parts))
 
         def add_to_sum(tiles: _ShiftedTiles) -> None:
             for columns, tile in tiles:
                 add_product(self._recent[columns], tile.T, scores)
 
-        side_by_side(add_to_sum, shares)
+        side_by_side(add_to_sum, parts)
         self._energy += _energy(scores)
 
     def _scores_of(self, tiles: "_ShiftedTiles") -> Array:
@@ -130,7 +131,7 @@ class _Lane:
             recent += values.T @ scores
             self._energy[some] += _energy(scores)
 
-        side_by_side(add_to_sum, _shares(self._vectors.shape[1]))
+        side_by_side(add_to_sum, shares(self._vectors.shape[1], team_size()))
         if self._measure:
             exact = _with_data(values, values.data.astype(np.float64))
             ones = np.ones(values.shape[0])
@@ -183,11 +184,6 @@ def _sparse_rows(values: Matrix) -> int:
 
 def _energy(scores: Array) -> Array:
     return np.einsum("ij,ij->j", scores, scores, dtype=np.float64)
-
-
-def _shares(length: int) -> list[slice]:
-    """One for each thread of the team."""
-    return list(spans(length, max(-(-length // team_size()), 1)))
 
 
 def _rows_of(values: Matrix, rows: slice) -> Matrix:
