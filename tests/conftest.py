@@ -1,3 +1,4 @@
+import collections
 import itertools
 import os
 from pathlib import Path
@@ -73,6 +74,30 @@ def float32_always(monkeypatch):
     from pca_dask.fitting import goal
 
     monkeypatch.setattr(goal, "_WORTH_FLOAT32", 0)
+
+
+@pytest.fixture
+def krylov_alone(monkeypatch):
+    """As on a matrix too large for the exact solvers."""
+    from pca_dask.planning import routes
+    from pca_dask.solvers.krylov.solver import Krylov
+
+    monkeypatch.setattr(routes, "SOLVERS", (Krylov(),))
+
+
+@pytest.fixture
+def reads(monkeypatch):
+    """How often each Zarr chunk has been decoded."""
+    from pca_dask.readers.zarr_files import ChunkFiles
+
+    counts, load = collections.Counter(), ChunkFiles._load
+
+    def counting(self, index, out):
+        counts[index] += 1
+        return load(self, index, out)
+
+    monkeypatch.setattr(ChunkFiles, "_load", counting)
+    return counts
 
 
 @pytest.fixture

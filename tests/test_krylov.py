@@ -8,13 +8,11 @@ import pytest
 from oracle import assert_exact, centred, signal, true_errors, with_spectrum
 from scipy import sparse
 
-from pca_dask import PCA, BudgetError, ConvergenceWarning
-from pca_dask.engine import passes
+from pca_dask import PCA, ConvergenceWarning
 from pca_dask.fitting import search
-from pca_dask.planning import lanes, routes
 from pca_dask.solvers import survey
 from pca_dask.solvers.krylov import iteration, sizes
-from pca_dask.solvers.krylov.solver import Krylov
+from pca_dask.solvers.krylov.basis import Basis
 
 pytestmark = pytest.mark.usefixtures("small_bands", "float32_always")
 RANK = 300
@@ -29,12 +27,6 @@ SPECTRA = {
 }
 
 
-@pytest.fixture
-def krylov_alone(monkeypatch):
-    """As on a matrix too large for the exact solvers."""
-    monkeypatch.setattr(routes, "SOLVERS", (Krylov(),))
-
-
 def lazy(x):
     return da.from_array(x, (len(x) // 8, -1))
 
@@ -47,20 +39,6 @@ def test_the_narrow_blocks_of_wide_sparse_input(spectrum, k, krylov_alone, monke
     pca = PCA(k).fit(sparse.csr_array(x))
     assert_exact(pca, x)
     assert true_errors(pca, centred(x)).max() <= 4 * pca.error_estimate_.max() + 1e-13
-
-
-def test_a_wider_block_never_raises_the_least_budget(store, krylov_alone, monkeypatch):
-    def least_budget():
-        with pytest.raises(BudgetError) as caught:
-            PCA(20, memory_limit="100kB").fit(path)
-        return str(caught.value).split("needs ")[1].split(" of")[0]
-
-    path = store(x := signal(300, 3000))
-    usual = least_budget()
-    monkeypatch.setattr(sizes, "_VERY_LONG_VECTOR", 0)
-    assert least_budget() == usual
-    for limit in usual, "1GB":
-        assert_exact(PCA(20, memory_limit=limit).fit(path), x)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -152,51 +130,28 @@ def test_a_component_along_the_mean_of_full_sparse_columns(seed, krylov_alone, m
     assert_exact(PCA(1).fit(x), x)
 
 
-@pytest.fixture
-def counts(monkeypatch, krylov_alone):
-    """Sparse counts, in so many bands that the start is polished on the first one."""
-    monkeypatch.setattr(lanes, "_wanted_step", lambda sweep, layout, axis: 500)
-    monkeypatch.setattr(passes, "_SURVEYED_FEEDS", 1)
-    rng = np.random.default_rng(0)
-    rates = rng.gamma(0.1, size=(6000, 12)) @ rng.gamma(0.1, size=(12, 1030))
-    return rng.poisson(0.9 * rates).astype(np.float32)
-
-
-@pytest.mark.parametrize("case", ["plain", "standardised", "other columns", "underflow"])
-def test_a_polished_sparse_start_gives_the_exact_answer(case, counts, monkeypatch):
-    polish, changed = survey._polished, []
-
-    def watched(forecast, *arguments):
-        polished = polish(forecast, *arguments)
-        changed.append(polished is not forecast)
-        return polished
-
-    monkeypatch.setattr(survey, "_polished", watched)
-    if case == "other columns":
-        counts[:-150, 900:], counts[-150:, 900:] = 0, 30 * counts[-150:, 900:]
-    if case == "underflow":  # in rows that the sample skips
-        counts[:, 0], counts[1, 0] = 0, 1e-20
-    pca = PCA(5, standardize=case == "standardised").fit(sparse.csr_array(counts))
-    assert changed[0] == (case != "underflow")
-    assert_exact(pca, counts)
-
-
-def test_polishing_a_sparse_start_leaves_less_to_do(counts, monkeypatch):
-    def error_after_one_pass():
-        with pytest.warns(ConvergenceWarning):
-            pca = PCA(5, max_passes=1).fit(sparse.csr_array(counts))
-        return 1 - pca.explained_variance_.sum() / exact
-
-    exact = np.linalg.eigvalsh(np.cov(counts.T))[-5:].sum()
-    polished = error_after_one_pass()
-    monkeypatch.setattr(survey, "_POLISHING_STEPS", 0)
-    assert 0 < polished < error_after_one_pass() / 2
-
-
 def test_one_hot_rows_sorted_by_class(krylov_alone):
     sizes = np.r_[np.full(400, 3), np.full(18, 10)]
     x = np.repeat(np.eye(len(sizes), dtype=np.float32), sizes, axis=0)
     assert_exact(PCA(20).fit(lazy(x)), x)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_float32_rounding_does_not_spread_a_wide_tie_past_tol(seed, krylov_alone):
+    rng = np.random.default_rng(seed)
+    sizes = np.r_[np.full(400, 2), np.full(rng.integers(15, 50), rng.integers(5, 14))]
+    x = np.repeat(np.eye(len(sizes), dtype=np.float32), sizes, axis=0)
+    pca = PCA(int(rng.integers(10, 40))).fit(lazy(x))
+    assert_exact(pca, x)
+    assert true_errors(pca, centred(x)).max() <= 1.5 * pca.error_estimate_.max() + 1e-13
+
+
+def test_late_passes_multiply_only_what_is_unfinished(krylov_alone, monkeypatch):
+    widths, absorb = [], Basis.absorb
+    monkeypatch.setattr(Basis, "absorb", lambda *a: widths.append(len(a[1])) or absorb(*a))
+    x = with_spectrum(900, 1100, (INDEX + 1.0) ** -0.7)
+    assert_exact(PCA(20).fit(lazy(x)), x)
+    assert widths[-1] <= widths[0] / 2
 
 
 def one_hot(n=4000, d=9000):
@@ -251,7 +206,7 @@ def test_a_variance_fraction(fraction, standardize, krylov_alone):
 
 
 def test_max_passes_stops_early_with_the_error_reached():
-    x = with_spectrum(480, 700, SPECTRA["slow"])
+    x = with_spectrum(480, 1100, SPECTRA["slow"])
     with pytest.warns(ConvergenceWarning, match=r"max_passes=2 .* error of about \d"):
         pca = PCA(10, svd_solver="randomized", max_passes=2).fit(lazy(x))
     assert pca.n_passes_ == 2

@@ -1,7 +1,5 @@
 """Plans, budgets and the number of reads."""
 
-import collections
-
 import dask
 import dask.array as da
 import numpy as np
@@ -12,20 +10,7 @@ from oracle import assert_exact, signal, with_spectrum
 import pca_dask
 from pca_dask import PCA, AccuracyError, BudgetError
 from pca_dask.engine import machine
-from pca_dask.readers.zarr_files import ChunkFiles
 from pca_dask.sizes import format_bytes, parse_bytes
-
-
-@pytest.fixture
-def reads(monkeypatch):
-    counts, load = collections.Counter(), ChunkFiles._load
-
-    def counting(self, index, out):
-        counts[index] += 1
-        return load(self, index, out)
-
-    monkeypatch.setattr(ChunkFiles, "_load", counting)
-    return counts
 
 
 def unreadable(shape, chunks):

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from dask.task_spec import Task
+from dask.task_spec import List, Task
 
 from pca_dask.blocks import ROWS, Block
 from pca_dask.engine.executors import Executor, Graph
@@ -25,6 +25,17 @@ class Wave:
     graph: Graph
     end: int  # where the next wave starts, in the feeder's own units
     is_dask: bool = False  # whether the blocks come from a Dask array's own tasks
+
+
+def joined_waves(waves: list[Wave], any_order: bool) -> list[Wave]:
+    """One wave, if lanes can run on from each into the next. That saves summaries and waits."""
+    widths = {len(wave.feeds) for wave in waves}
+    can_join = widths == {1} or (any_order and len(widths) == 1)
+    if len(waves) < 2 or not can_join or any(wave.is_dask for wave in waves):
+        return waves
+    runs = zip(*(wave.feeds for wave in waves), strict=True)
+    feeds = [Task(None, itertools.chain.from_iterable, List(*run)) for run in runs]
+    return [Wave(feeds, {}, waves[-1].end)]
 
 
 class Feeder(Protocol):

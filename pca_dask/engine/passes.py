@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -12,7 +12,8 @@ import numpy as np
 from pca_dask.blocks import Block, Fold, Pass, Summary
 from pca_dask.engine import graphs
 from pca_dask.engine.executors import Executor
-from pca_dask.engine.feeds import Reading, Wave, feeder_for
+from pca_dask.engine.feeds import Reading, Wave, feeder_for, joined_waves
+from pca_dask.engine.holding import Holding
 from pca_dask.engine.progress import Meter
 from pca_dask.engine.schedule import Schedule
 from pca_dask.readers.source import Source
@@ -29,22 +30,37 @@ class Passes:
     def __init__(self, source: Source, executor: Executor, processes: int = 1) -> None:
         self._source, self._executor, self._processes = source, executor, processes
         self._feeder = feeder_for(source, executor)
-        self._held: list[Wave] = []
-        self._held_axis: int | None = None
+        self._held = Holding(self._feeder, executor)
 
     def peek(self, function: Callable[[list[Block]], Result], schedule: Schedule) -> Result | None:
         """Apply a function to the first blocks. The next pass then starts without a read."""
-        self._hold_first(schedule, schedule.lanes)
-        if not self._held:
+        n_bands = max(schedule.lanes, schedule.peeked_bands)
+        self._held.extend(schedule, n_bands, self._processes)
+        waves = self._held.waves(n_bands)
+        if not waves:
             return None
-        in_one_process = -(-schedule.lanes // self._processes)
-        feeds = self._held[0].feeds[: min(_SURVEYED_FEEDS, in_one_process)]
+        feeds = [f for wave in waves for f in wave.feeds[: -(-len(wave.feeds) // self._processes)]]
+        feeds = feeds[: max(_SURVEYED_FEEDS, schedule.peeked_bands // self._processes)]
         work = graphs.look_graph(self._executor.share(function), feeds)
         return self._executor.start(work, 1)()  # type: ignore[no-any-return]
 
     def forget(self) -> None:
         """Let go of all but the first wave, before a route that has made no room for more."""
-        del self._held[1:]
+        self._held.keep_first_wave()
+
+    def rehearse(self, task: Pass[Summary], schedule: Schedule, n_bands: int) -> Summary | None:
+        """The summary of the first bands alone."""
+        total = None
+        if schedule.holds_rehearsed:
+            self._held.extend(schedule, n_bands, self._processes)
+            waves = joined_waves(self._held.waves(n_bands), schedule.any_order)
+        else:
+            bands = list(itertools.islice(self._feeder.bands(schedule, 0), n_bands))
+            waves = [self._feeder.wave(schedule, bands, schedule.lanes)]
+        with self._metered(None, schedule, 0) as terms:
+            for _, part in self._summaries(task, waves, schedule, terms):
+                total = graphs.merge(task, total, part)
+        return total
 
     def run(
         self, task: Pass[Summary], schedule: Schedule, stage: str, bookmark: Bookmark | None = None
@@ -54,14 +70,14 @@ class Passes:
         schedule = self._with_reading_settled(schedule)
         total, length = bookmark.take_summary(), layout.shape[schedule.axis]
         if bookmark.finished:
-            self._held = self._held if schedule.kept_bands else []
+            self._held.keep(schedule.kept_bands)
             return total  # type: ignore[no-any-return]
-        name = type(getattr(task, "inner", task)).__name__.removesuffix("Pass").lower()
         with self._metered(stage, schedule, bookmark.position / max(length, 1)) as terms:
             if layout.in_memory and schedule.step >= length > 0 and not bookmark.position:
                 whole = Reading(self._source, schedule.axis, [slice(0, length)])
                 return graphs.summarize(task, whole, terms)  # too small to be worth a graph
-            for end, part in self._summaries(task, schedule, bookmark, terms, name):
+            waves = self._waves(schedule, bookmark)
+            for end, part in self._summaries(task, waves, schedule, terms):
                 total = graphs.merge(task, total, part)
                 del part
                 bookmark.reached(end, total)
@@ -78,7 +94,8 @@ class Passes:
         seed: int | None,
     ) -> Summary:
         """Update a state with one band after another: in order or, given a seed, shuffled."""
-        bands, self._held = list(self._feeder.bands(schedule, 0)), []
+        self._held.keep(0)
+        bands = list(self._feeder.bands(schedule, 0))
         if seed is not None:
             bands = [bands[i] for i in np.random.default_rng(seed).permutation(len(bands))]
         state = bookmark.take_summary() or state
@@ -105,12 +122,13 @@ class Passes:
         return replace(schedule, read_ahead=0)
 
     def _summaries(
-        self, task: Any, schedule: Schedule, bookmark: Bookmark, terms: graphs.Terms, name: str
+        self, task: Any, waves: Iterable[Wave], schedule: Schedule, terms: graphs.Terms
     ) -> Iterator[tuple[int, Any]]:
         """Where each wave ends, and its summary."""
         shared, ends = self._executor.share(task), deque[int]()
         started: deque[Callable[[], Any]] = deque()
-        for wave in self._waves(schedule, bookmark):
+        name = type(getattr(task, "inner", task)).__name__.removesuffix("Pass").lower()
+        for wave in waves:
             work = graphs.pass_graph(wave, shared, terms, name, self._processes)
             started.append(self._executor.start(work, schedule.lanes))
             ends.append(wave.end)
@@ -123,7 +141,9 @@ class Passes:
             yield ends.popleft(), started.popleft()()
 
     @contextlib.contextmanager
-    def _metered(self, stage: str, schedule: Schedule, done: float) -> Iterator[graphs.Terms]:
+    def _metered(
+        self, stage: str | None, schedule: Schedule, done: float
+    ) -> Iterator[graphs.Terms]:
         layout = self._source.layout
         total = None if layout.n_samples is None else int(layout.nbytes)
         meter = Meter(stage, total, int(done * (total or 0)))
@@ -132,17 +152,20 @@ class Passes:
         meter.finish()
 
     def _waves(self, schedule: Schedule, bookmark: Bookmark) -> Iterator[Wave]:
-        self._hold_first(schedule, min(schedule.lanes, schedule.kept_bands))
-        more = schedule.kept_bands - schedule.lanes
-        if len(self._held) == 1 and more > 0:
-            self._hold_next(schedule, more)
-        start, ends = bookmark.position, [0, *(wave.end for wave in self._held)]
-        waiting = self._held[ends.index(start) :] if start in ends else []
-        start = waiting[-1].end if waiting else start
-        if not schedule.kept_bands:
-            self._held = []
+        self._held.extend(schedule, schedule.kept_bands, self._processes)
+        waiting = self._held.waves()
+        start, ends = bookmark.position, [0, *(wave.end for wave in waiting)]
+        waiting = waiting[ends.index(start) :] if start in ends else []
+        unread = self._unread_waves(schedule, bookmark, waiting[-1].end if waiting else start)
+        self._held.keep(schedule.kept_bands)
+        if len(self._held.waves()) == len(ends) - 1:  # or some must go before more are read
+            waiting += itertools.islice(unread, bool(waiting))
+        waiting = joined_waves(waiting, schedule.any_order)
         while waiting:
             yield waiting.pop(0)
+        yield from unread
+
+    def _unread_waves(self, schedule: Schedule, bookmark: Bookmark, start: int) -> Iterator[Wave]:
         bands = self._feeder.bands(schedule, start)
         while first := list(itertools.islice(bands, 1)):
             each, self._processes = self._executor.spread(schedule.lanes)  # workers come and go
@@ -155,18 +178,3 @@ class Passes:
         size = self._feeder.wave_size(schedule)
         short = schedule.lanes * max(1, schedule.run // 3)  # so that little is lost
         return min(size or short, short) if bookmark.is_saved else size
-
-    def _hold_first(self, schedule: Schedule, n_bands: int) -> None:
-        if self._held_axis != schedule.axis:
-            self._held, self._held_axis = [], schedule.axis
-        if n_bands and not self._held:
-            self._hold_next(schedule, n_bands)
-
-    def _hold_next(self, schedule: Schedule, n_bands: int) -> None:
-        start = self._held[-1].end if self._held else 0
-        bands: list[Any] = list(itertools.islice(self._feeder.bands(schedule, start), n_bands))
-        if bands:
-            wave = self._feeder.wave(schedule, bands, schedule.lanes)
-            work = graphs.read_graph(wave, self._processes)
-            handles = self._executor.persist(work, schedule.lanes)
-            self._held.append(Wave(handles, {}, wave.end, wave.is_dask))

@@ -31,11 +31,11 @@ def listening(listener: Listener) -> Iterator[None]:
 
 
 class Meter:
-    """Adds up what the lanes have read, and reports it one call at a time."""
+    """Adds up what the lanes have read, and reports it one call at a time, if it has a stage."""
 
-    def __init__(self, stage: str, total_bytes: int | None, done_bytes: int = 0) -> None:
-        self._listener, self._lock = _listener.get(), threading.Lock()
-        self._stage, self._total, self._done = stage, total_bytes, done_bytes
+    def __init__(self, stage: str | None, total_bytes: int | None, done_bytes: int = 0) -> None:
+        self._listener, self._lock = _listener.get() if stage else None, threading.Lock()
+        self._stage, self._total, self._done = stage or "", total_bytes, done_bytes
         self.add(0)
 
     @property

@@ -96,6 +96,10 @@ class Job:
         with naming(self.source.features, self.source.origin):
             return self.passes.peek(PreparedLook(function, self.preparation), schedule)
 
+    def rehearse(self, task: Pass[Summary], schedule: Schedule, n_bands: int) -> Summary | None:
+        with naming(self.source.features, self.source.origin):
+            return self.passes.rehearse(PreparedPass(task, self.preparation), schedule, n_bands)
+
     def run(self, task: Pass[Summary], schedule: Schedule, name: str) -> Summary:
         stage = f"pass {self.n_passes + 1} ({name})"
         prepared, bookmark = (

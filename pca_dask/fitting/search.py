@@ -12,6 +12,7 @@ from pca_dask.fitting.job import Job
 from pca_dask.planning.plan import refusal
 from pca_dask.planning.routes import Route, asked_for, choose_route, price_routes
 from pca_dask.solvers.base import Attempt, Goal, OutOfRangeError, Precision, Solution, Start
+from pca_dask.solvers.krylov.rehearsal import rehearsed
 from pca_dask.solvers.survey import Forecast, survey
 
 _PASSES_FOR_A_CHOSEN_KRYLOV = 30  # before it may hand over to an exact solver
@@ -55,7 +56,12 @@ class Search:
 
     def _take_start(self) -> Start | None:
         start, self._start = self._start or self._forecast().start, None
-        return start
+        route, schedule = self.route, self.route.lanes[0].schedule
+        if start is None or not start.is_sampled or not schedule.rehearsed_bands:
+            return start
+        rehearse = partial(self._job.rehearse, schedule=schedule)
+        steps = [partial(rehearse, n_bands=count) for count in schedule.rehearsed_bands]
+        return rehearsed(start, steps, route.goal, route.precision)
 
     def _move(self, changes: dict[str, Any]) -> bool:
         """Adopt the changed goal if it is new and some route can serve it."""
@@ -76,9 +82,10 @@ class Search:
     def _try_route(self) -> dict[str, Any]:
         """The changes that the goal needs: none if this route has met it."""
         job, route, goal = self._job, self.route, self.route.goal
+        passes_before = job.n_passes
 
         def run(task: Pass[Summary], sweep: int = 0) -> Summary:
-            schedule = route.lanes[sweep].schedule
+            schedule = route.lanes[sweep].schedule.in_pass(job.n_passes - passes_before)
             return job.run(task, schedule, route.solver.name)
 
         if not route.solver.iterates:

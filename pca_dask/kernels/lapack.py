@@ -73,7 +73,7 @@ def add_scatter(out: Array, tile: Array, *, alpha: float = 1.0, beta: float = 1.
 
 
 def add_product(out: Array, a: Array, b: Array, *, alpha: float = 1.0, beta: float = 1.0) -> None:
-    """Set `out`, whose rows are contiguous, to alpha a b + beta out."""
+    """Set `out` to alpha a b + beta out."""
     assert out.dtype == a.dtype == b.dtype and a.shape[1] == len(b)
     assert out.shape == (len(a), b.shape[1])
     if not out.size:
@@ -82,7 +82,9 @@ def add_product(out: Array, a: Array, b: Array, *, alpha: float = 1.0, beta: flo
         out[...] = beta * out if beta else 0
         return
     (c_order, lead), (a_plain, a_lead), (b_plain, b_lead) = map(_as_fortran, (out, a, b))
-    assert c_order
+    if not c_order:
+        add_product(out.T, b.T, a.T, alpha=alpha, beta=beta)
+        return
     forms = [b"N" if plain else b"T" for plain in (b_plain, a_plain)]
     sizes = out.shape[1], len(out), len(b)
     _call("gemm", out.dtype, *forms, *sizes, alpha, b, b_lead, a, a_lead, beta, out, lead)

@@ -9,24 +9,30 @@ from scipy import linalg
 
 from pca_dask.blocks import Array
 from pca_dask.kernels.lapack import add_product
-from pca_dask.kernels.threads import WORTH_THREADS, blas_threads_for, own_threads, side_by_side
+from pca_dask.kernels.threads import (
+    WORTH_THREADS,
+    blas_threads_for,
+    own_threads,
+    side_by_side,
+    team_size,
+)
 from pca_dask.kernels.tiles import shares, spans
 
-_TILE_COLUMNS = 2048
+_TILE_COLUMNS, _MOST_TILE_COLUMNS = 2048, 8192
 _RUNS = 16  # of tiles. Fixed, so that sums do not depend on the number of threads
 
 
 def threads_for_rows(count: int, length: int) -> AbstractContextManager[None]:
     """The best use of the cores for products of so many rows with one another."""
     multiplications = count**2 * length
-    if length >= 4 * _TILE_COLUMNS and multiplications >= WORTH_THREADS:
+    if length >= 4 * _TILE_COLUMNS and multiplications >= WORTH_THREADS / 8:
         return own_threads()
     return blas_threads_for(multiplications)
 
 
 def over_tiles(work: Callable[[slice], Any], length: int) -> Any:
     """Do the work for each tile of columns, and add up in float64 whatever it returns."""
-    tiles = list(spans(length, _TILE_COLUMNS))
+    tiles = list(spans(length, min(max(length // _RUNS, _TILE_COLUMNS), _MOST_TILE_COLUMNS)))
 
     def run(some: slice) -> Any:
         parts = (work(tile) for tile in tiles[some])
@@ -41,9 +47,14 @@ def multiply(small: Array, rows: Array) -> Array:
     return out
 
 
+def product_type(rows: Array) -> np.dtype[Any]:
+    """Long float32 rows are multiplied as they are: their tiles' errors cancel."""
+    return rows.dtype if rows.shape[1] > 40_000 else np.dtype(np.float64)
+
+
 def inner(a: Array, b: Array) -> Array:
-    """a b' in float64. Long float32 rows are multiplied as they are: their tiles' errors cancel."""
-    dtype = a.dtype if a.shape[1] > 40_000 else np.dtype(np.float64)
+    """a b' in float64."""
+    dtype = product_type(a)
 
     def of_tile(columns: slice) -> Array:
         left, right = (rows[:, columns].astype(dtype, copy=False) for rows in (a, b))
@@ -55,9 +66,15 @@ def inner(a: Array, b: Array) -> Array:
 
 def copy_as_unit_rows(out: Array, rows: Array) -> Array:
     """Returns their lengths. `rows` may be in either order."""
-    over_tiles(lambda tile: np.copyto(out[:, tile], rows[:, tile]), out.shape[1])
-    lengths = np.array([linalg.norm(row, check_finite=False) or 1 for row in out], out.dtype)
-    over_tiles(lambda tile: np.copyto(out[:, tile], out[:, tile] / lengths[:, None]), out.shape[1])
+    if rows.dtype != out.dtype or not rows.flags.c_contiguous:
+        over_tiles(lambda tile: np.copyto(out[:, tile], rows[:, tile]), out.shape[1])
+        rows = out
+    lengths = np.array([linalg.norm(row, check_finite=False) or 1 for row in rows], out.dtype)
+
+    def scale(some: slice) -> None:
+        np.divide(rows[some], lengths[some, None], out=out[some])
+
+    side_by_side(scale, shares(len(rows), team_size()))
     return lengths
 
 

@@ -11,6 +11,7 @@ from pca_dask.errors import BudgetError
 from pca_dask.sizes import format_bytes
 from pca_dask.solvers.base import Sweep
 
+ALLOCATED = 1.04  # resident bytes for each that is asked for
 _BAND_BYTES = 8e6  # small chunks are read together up to this
 _LARGE_BAND_BYTES = 32e6  # where a band costs no memory, or is a task with its own summary
 _WAVE_SECONDS = 5.0
@@ -35,7 +36,7 @@ class Lanes:
 
 def overhead(nbytes: float, threads: int) -> float:
     """Add BLAS's packing buffers, and what the allocator keeps of freed arrays."""
-    return 1.04 * nbytes + min(0.5 * nbytes, 20e6 + 12e6 * threads) + 1e6
+    return ALLOCATED * nbytes + min(0.5 * nbytes, 20e6 + 12e6 * threads) + 1e6
 
 
 def best_lanes(
@@ -137,8 +138,9 @@ def _price(
     peak = held + max(reading + waiting * sweep.summary_bytes * (bands > 1), merging)
     spare = resources.memory - overhead(peak, lanes * blas * team)
     ahead = int(max(spare, 0) / (1.5 * lanes * max(layout.reader_bytes(axis, band), 1)))
+    schedule = Schedule(axis, step, in_all, run, blas, team, any_order=sweep.any_order)
     return Lanes(
-        Schedule(axis, step, in_all, run, blas, team, read_ahead=min(ahead, _MOST_BANDS_AHEAD)),
+        replace(schedule, read_ahead=min(ahead, _MOST_BANDS_AHEAD)),
         read * share / layout.decoders(axis, band, team) + (in_all * team > 1) * _LANE_SECONDS,
         work * share / (1 + 0.95 * (team - 1) + sweep.blas_gain * (blas - 1)),
         overhead(peak, lanes * blas * team),

@@ -7,13 +7,14 @@ from functools import partial
 from pca_dask.blocks import COLUMNS, Layout
 from pca_dask.engine.schedule import Resources
 from pca_dask.planning.lanes import Lanes, best_lanes, overhead
+from pca_dask.planning.room import Room
 from pca_dask.solvers import ALIASES, SOLVERS
 from pca_dask.solvers.base import Goal, Precision, Solver
 from pca_dask.solvers.krylov.sizes import block_width
 
-_FULL = 0.99
 _KEEPING_READS = 1.3  # what a read into fresh memory costs
-_LEAN_DELAY = 1.2  # for the pass that a lean Krylov often adds
+_HASTY_DELAY = 1.05  # for the pass that it often fails to save
+_MOST_HASTY_RANK = 32
 
 
 @dataclass(frozen=True)
@@ -46,13 +47,14 @@ def price_routes(goal: Goal, stored: Layout, resources: Resources) -> list[Route
 
 
 def _forms(solver: Solver, goal: Goal) -> list[Goal]:
-    if not solver.iterates or block_width(lean := replace(goal, lean=True)) == block_width(goal):
-        return [goal]
-    return [goal, lean]
+    hasty = replace(goal, hasty=True)
+    is_first_try = goal.krylov_passes == Goal.krylov_passes and goal.settings.fraction is None
+    may_pay = solver.iterates and is_first_try and goal.rank <= _MOST_HASTY_RANK
+    return [goal, hasty] if may_pay and block_width(hasty) > block_width(goal) else [goal]
 
 
 def _burden(memory: int, route: Route) -> tuple[float, float]:
-    return max(route.peak_bytes, memory), route.seconds * (_LEAN_DELAY if route.goal.lean else 1)
+    return max(route.peak_bytes, memory), route.seconds * (_HASTY_DELAY if route.goal.hasty else 1)
 
 
 def _applies(solver: Solver, goal: Goal) -> bool:
@@ -75,25 +77,23 @@ def _price(
     peak = max(finish, *(choice.peak_bytes for choice in lanes))
     seconds = cost.finish_seconds + sum(c.seconds * n for c, n in zip(lanes, repeats, strict=True))
     route = Route(solver, goal, precision, lanes, int(min(sum(repeats), allowed)), seconds, peak)
-    worth_keeping = solver.iterates and stored.n_samples is not None and stored.read_rate < 5e9
-    return _keeping_blocks(route, stored, resources) if worth_keeping else route
+    if cost.lead and stored.n_samples is not None:
+        route = _holding(route, Room(lanes[0], finish, cost.lead, stored, resources))
+    return None if goal.hasty and not route.lanes[0].schedule.rehearsed_bands else route
 
 
-def _keeping_blocks(route: Route, stored: Layout, resources: Resources) -> Route:
-    """Spend most of the spare budget on decoded blocks, which later passes need not read."""
-    (lanes,), schedule = route.lanes, route.lanes[0].schedule
-    band = 1.05 * stored.band_bytes(schedule.axis, schedule.step) / resources.processes
-    bands = math.ceil(stored.shape[schedule.axis] / schedule.step) * (1 + (lanes.rereads > 1))
-    affordable = int((_FULL * resources.memory - route.peak_bytes) / band)
-    kept = bands if affordable >= bands else affordable // schedule.lanes * schedule.lanes
-    if kept <= 0:
-        return route
+def _holding(route: Route, room: Room) -> Route:
+    schedule, peak = room.spent(may_rehearse=route.precision is not Precision.FULL)
+    (lanes,), n_bands = route.lanes, room.n_bands
+    kept = [schedule.in_pass(i).kept_bands / n_bands for i in range(max(route.passes - 1, 1))]
+    saved = lanes.read_seconds * (sum(kept) - (_KEEPING_READS - 1) * kept[0])
+    added = lanes.work_seconds * sum(schedule.rehearsed_bands) / n_bands
     return replace(
         route,
-        lanes=(replace(lanes, schedule=replace(schedule, kept_bands=kept)),),
-        seconds=route.seconds - lanes.read_seconds * kept / bands * (route.passes - _KEEPING_READS),
-        peak_bytes=route.peak_bytes + kept * band,
-        kept_share=kept / bands,
+        lanes=(replace(lanes, schedule=schedule),),
+        seconds=route.seconds - saved + added,
+        peak_bytes=peak,
+        kept_share=kept[0],
     )
 
 

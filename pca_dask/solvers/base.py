@@ -48,7 +48,7 @@ class Goal:
     krylov_passes: int = 3  # how many Krylov is expected to need
     stalled: bool = False  # whether Krylov has proved slow
     may_iterate: bool = True
-    lean: bool = False  # whether Krylov is to save memory, at the risk of one more pass
+    hasty: bool = False  # whether Krylov is to do more arithmetic, in the hope of one read less
     weighted_count: int | None = None  # of samples, where weights make it differ from the rows
 
     def gain(self, moments: Moments, columns: slice = slice(None)) -> Array:
@@ -107,6 +107,7 @@ class Start:
 
     moments: Moments
     components: Array
+    is_sampled: bool = False  # whether it rests on a few rows only
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,18 @@ class Sweep:
     blas_gain: float = 0.5  # in cores, from each further thread that BLAS is given
     largest_team: int = 1  # how many threads the pass itself can share a lane's work among
     helper_bytes: float = 0  # the scratch of each but the first
+    any_order: bool = False  # whether a lane may take bands that are not consecutive
+
+
+@dataclass(frozen=True)
+class Lead:
+    """How many of the first rows an iteration would learn its start from."""
+
+    peeked: int
+    rehearsed: tuple[int, ...]  # by each product with those rows alone
+    least_rehearsed: int  # by the last, to be worth the work
+    largest_share: float  # of all the rows, to rehearse on
+    unused_bytes: tuple[float, ...]  # of those held, during each of the first passes
 
 
 @dataclass(frozen=True)
@@ -131,6 +144,7 @@ class Cost:
     finish_seconds: float
     finish_bytes: float  # at the peak between and after the passes
     held_bytes: float = 0  # kept while a pass runs
+    lead: Lead | None = None
 
 
 class Run(Protocol):

@@ -7,6 +7,7 @@ vectors into components.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from pca_dask.blocks import COLUMNS, ROWS, Array, Block, is_sparse
 from pca_dask.kernels.finite import require_finite
 from pca_dask.kernels.lapack import add_product, add_rows_to_triangle, weighted_sums
 from pca_dask.kernels.scatter import ScatterSum
+from pca_dask.kernels.threads import side_by_side, team_size
 from pca_dask.kernels.tiles import (
     Scratch,
     column_norms,
@@ -23,6 +25,7 @@ from pca_dask.kernels.tiles import (
     norm,
     root_weights,
     rough_mean,
+    shares,
     shift_into,
     spans,
 )
@@ -46,7 +49,7 @@ from pca_dask.solvers.base import (
 from pca_dask.solvers.rounding import FLOAT32_FLOOR
 from pca_dask.solvers.tsqr import qr_seconds
 
-_TILE_ROWS = 512
+_TILE_ROWS, _TILE_ENTRIES = 512, 1 << 20  # for the loadings
 
 
 def tile_columns(n_rows: int) -> int:
@@ -141,18 +144,26 @@ class LoadingsPass:
 
     def summarize(self, blocks: Iterable[Block]) -> Loadings:
         total = np.zeros((len(self.left), len(self.shift)), self.sum_type)
-        scratch, products = Scratch(self.shift.dtype), Scratch(self.shift.dtype)
+        scratches = [[Scratch(self.shift.dtype) for _ in range(2)] for _ in range(team_size())]
         for block in blocks:
-            left = self.left[:, block.rows]
-            for rows in spans(left.shape[1], _TILE_ROWS):
-                run = replace(block, values=block.values[rows])
-                for band in _narrow_bands([run], tile_columns(rows.stop - rows.start)):
-                    tile = scratch.shaped(*band.values.shape)
-                    shift_into(tile, band.values, self.shift[band.columns])
+            each = zip(shares(block.values.shape[1], team_size()), scratches, strict=False)
+            side_by_side(partial(self._add, total, block), list(each))
+        return Loadings(total)
+
+    def _add(self, total: Array, block: Block, share: tuple[slice, list[Scratch]]) -> None:
+        columns, (tiles, products) = share
+        left = self.left[:, block.rows]
+        for rows in spans(left.shape[1], _TILE_ROWS):
+            run = Block(block.values[rows, columns], column=block.column + columns.start)
+            for band in _narrow_bands([run], min(_TILE_ENTRIES // run.values.shape[0], 16_000)):
+                tile = tiles.shaped(*band.values.shape)
+                shift_into(tile, band.values, self.shift[band.columns])
+                if total.dtype == tile.dtype:
+                    add_product(total[:, band.columns], left[:, rows], tile)
+                else:
                     product = products.shaped(len(left), tile.shape[1])
                     add_product(product, left[:, rows], tile, beta=0.0)
                     total[:, band.columns] += product
-        return Loadings(total)
 
     def merge(self, a: Loadings, b: Loadings) -> Loadings:
         return Loadings(a.values + b.values)
@@ -184,7 +195,9 @@ class Gram:
         )
         second = Sweep(
             2 * n * d * k * size / 8 / PRODUCT_FLOPS + touches / 2,
-            lane_bytes=8 * k * d + min(tile_bytes, 16e6) + k * 16_000 * size,
+            lane_bytes=8 * k * d
+            + min(n * d, _TILE_ENTRIES) * (size + densified)
+            + k * 16_000 * size,
             summary_bytes=8 * k * d,
             good_step=64,
             axes=(ROWS, COLUMNS),

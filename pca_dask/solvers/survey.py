@@ -1,23 +1,19 @@
 """What a sample foretells: the precision that a fit needs, its rank, and a start for Krylov."""
 
 import contextlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
 
-from pca_dask.blocks import Block, Pass, Summary
+from pca_dask.blocks import Block
 from pca_dask.errors import NonFiniteError
 from pca_dask.kernels.finite import require_finite
 from pca_dask.kernels.threads import blas_threads_for
 from pca_dask.kernels.tiles import norm
 from pca_dask.solvers.base import Goal, OutOfRangeError, Precision, Start, squaring_error
-from pca_dask.solvers.krylov.operator import ScatterOperator
 from pca_dask.solvers.krylov.sizes import n_guesses
 from pca_dask.solvers.rounding import FLOAT32_FLOOR
 from pca_dask.solvers.sample import SamplePCA, decompose, draw
-
-_POLISHING_STEPS = 3
 
 
 @dataclass(frozen=True)
@@ -28,39 +24,17 @@ class Forecast:
 
 
 def survey(blocks: list[Block], goal: Goal, wants_start: bool) -> Forecast:
-    sample = draw(blocks, goal)
+    sample = draw(blocks, goal, wants_start)
     n_rows = sum(part.values.shape[0] for part in sample)
     if n_rows < 2 or not any(part.weight for part in sample):
         return Forecast(max(goal.precision, Precision.DOUBLE), goal.rank)
     try:
         with blas_threads_for(50 * sum(part.values.size for part in sample)):
-            forecast = _forecast(sample, goal, wants_start)
-            return _polished(forecast, blocks, n_rows, goal)
+            return _forecast(sample, goal, wants_start)
     except NonFiniteError:
         for block in blocks:  # to name its place in the input
             require_finite(block)
         raise
-
-
-def _polished(forecast: Forecast, blocks: list[Block], n_sampled: int, goal: Goal) -> Forecast:
-    """A few sparse rows make a poor start, so iterate on all the rows at hand: it saves a pass."""
-    n_rows, start = sum(block.values.shape[0] for block in blocks), forecast.start
-    if start is None or goal.layout.density is None or forecast.precision is Precision.FULL:
-        return forecast
-    cheap = sum(block.values.size for block in blocks) > start.components.size > 0
-    if not cheap or not 4 * n_sampled <= n_rows <= goal.layout.shape[0] / 10:
-        return forecast
-
-    def run(task: Pass[Summary], sweep: int = 0) -> Summary:
-        return task.summarize(blocks)
-
-    operator, rows = ScatterOperator(run, goal, forecast.precision, start.moments), start.components
-    try:
-        for _ in range(_POLISHING_STEPS):
-            rows = operator.apply(linalg.qr(rows.T, mode="economic", check_finite=False)[0].T)
-    except OutOfRangeError:
-        return forecast
-    return replace(forecast, start=Start(operator.moments, rows))
 
 
 def _forecast(sample: list[Block], goal: Goal, wants_start: bool) -> Forecast:

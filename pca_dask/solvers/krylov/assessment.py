@@ -11,10 +11,8 @@ from numpy.linalg import norm
 from pca_dask.blocks import Array
 from pca_dask.moments import EPS
 from pca_dask.solvers.base import Goal
-from pca_dask.solvers.krylov.basis import Estimates
+from pca_dask.solvers.krylov.basis import TIED, Estimates
 from pca_dask.solvers.rounding import FLOAT32_FLOOR
-
-_TIED = 1e-5
 
 
 @dataclass(frozen=True)
@@ -147,7 +145,7 @@ class Assessment:
         values = self.found.values[: self.wanted]
         if not 1 < size < len(values):
             return False
-        least = (1 - _TIED) * values[: 1 - size]
+        least = (1 - TIED) * values[: 1 - size]
         return bool(((values[size - 1 :] > least) & (values[-1] < least)).any())
 
     def errors_if_copies_lack(self, size: int) -> Array:

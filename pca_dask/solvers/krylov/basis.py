@@ -9,6 +9,8 @@ from scipy import linalg
 from pca_dask.blocks import Array
 from pca_dask.kernels.rows import copy_as_unit_rows, inner, mix_in_place, multiply, row_products
 
+TIED = 1e-5  # values that differ by less may be equal but for rounding
+
 
 @dataclass(frozen=True)
 class Estimates:
@@ -39,16 +41,15 @@ class Basis:
     def pending(self) -> Array:
         return self._rows[self._known : self._end]
 
-    @property
-    def is_full(self) -> bool:
+    def has_room_for(self, n_products: int) -> bool:
         size, n_features = self._rows.shape
-        return self._end + len(self.pending) > size and size < n_features + len(self.pending)
+        return min(self._end, n_features) + n_products <= size
 
     def begin(self, guesses: Array, width: int, rng: np.random.Generator) -> int:
         """Start again, but for the locked rows. Returns how many random rows filled the block."""
         self._known = self._end = self.locked
         self._projected[...] = 0
-        self._add_rows(guesses)
+        self.add_rows(guesses)
         random = rng.standard_normal((width - len(self.pending), self._rows.shape[1]), np.float32)
         coordinates = self._extend(random)
         self._probe = np.zeros((len(self._rows), len(random)))
@@ -86,10 +87,10 @@ class Basis:
 
     def _extend(self, candidates: Array) -> Array:
         """Add what is new in the candidates, and return their coordinates as columns."""
-        start, earlier = self._end, self._add_rows(candidates)
+        start, earlier = self._end, self.add_rows(candidates)
         return np.vstack([earlier, inner(self._rows[start : self._end], candidates)])
 
-    def _add_rows(self, candidates: Array) -> Array:
+    def add_rows(self, candidates: Array) -> Array:
         """Returns the candidates' coordinates in the rows that were there before."""
         start, stop = self._end, self._end + len(candidates)
         lengths = copy_as_unit_rows(self._rows[start:stop], candidates)
@@ -129,7 +130,7 @@ class Basis:
             values,
             np.vstack([turn @ inside, outside]),
             np.linalg.norm(outside, axis=0),
-            np.linalg.norm(skew @ inside, axis=0, ord=np.inf),
+            _rounding(skew @ inside, ritz, values),
             float(np.linalg.eigvalsh(corner).max(initial=0)),
         )
 
@@ -150,9 +151,12 @@ class Basis:
         folded = self._folded_probe(estimates, n_found, value)
         return float(np.linalg.norm(folded, 2)) if folded.size else 0.0
 
-    def focus(self, estimates: Estimates, n_leading: int, n_found: int, value: float) -> int:
-        """Bring forward the pending rows that the leading pairs and the probe need; count them."""
-        needs = [estimates.residuals[:, :n_leading], self._folded_probe(estimates, n_found, value)]
+    def focus(self, estimates: Estimates, pairs: range, n_found: int | None, value: float) -> None:
+        """Bring forward the pending rows that those pairs need and, given `n_found`, the probe."""
+        needs = [estimates.residuals[:, pairs.start : pairs.stop]]
+        if n_found is not None:
+            needs.append(self._folded_probe(estimates, n_found, value))
+        needs.append(estimates.residuals[:, pairs.stop :])
         turn = linalg.qr(np.hstack(needs), check_finite=False)[0].T
         rows = slice(self._known, self._end)
         mix_in_place(self.pending, turn)
@@ -160,7 +164,6 @@ class Basis:
             turn @ self._projected[rows],
             turn @ self._probe[rows],
         )
-        return min(n_leading + self._probe.shape[1], len(turn))
 
     def along(self, estimates: Estimates, row: Array) -> Array:
         """The product of each estimated vector with a row in feature space."""
@@ -195,6 +198,12 @@ class Basis:
         guesses = self._rows[self.locked + count : self.locked + len(turn)]
         self.locked += count
         return guesses
+
+
+def _rounding(skew: Array, ritz: Array, values: Array) -> Array:
+    """Rounding between tied values spreads them, and the more the wider the tie is."""
+    tied = np.abs(ritz[:, None] - values) < TIED * values
+    return np.maximum(np.linalg.norm(skew, np.inf, axis=0), np.linalg.norm(skew * tied, axis=0))
 
 
 def _descending(matrix: Array) -> tuple[Array, Array]:

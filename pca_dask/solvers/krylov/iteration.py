@@ -20,6 +20,10 @@ from pca_dask.solvers.krylov.sizes import RANDOM_ROWS, basis_rows, block_width, 
 
 _PATIENCE = {Precision.SINGLE: 12, Precision.DOUBLE: 100, Precision.FULL: 100}
 _PASSES_FOR_A_NEW_START = 4
+_FOCUSED_PASSES = 2.25
+_FAINT_OVERLAP = 0.8
+_DONE = 0.2
+_NEIGHBOURS = 4
 
 
 class Iteration:
@@ -108,9 +112,7 @@ class Iteration:
         """At most 1 once the wanted values are accurate and no larger one can be hidden."""
         if now.only_rounding_is_left:
             return 0
-        hidden = max(
-            self._basis.hidden_overlap(now.found, now.n_settled, now.threshold), now.mixing
-        )
+        hidden = max(self._hidden(now), now.mixing)
         return float(max(now.shortfall[: now.wanted].max(initial=0), min(hidden, 1e3) ** 2))
 
     def _verdict(self, now: Assessment) -> dict[str, Any] | None:
@@ -159,20 +161,32 @@ class Iteration:
         return has_time and self._n_random < now.wanted and now.has_tie(size)
 
     def _prepare_next(self, now: Assessment) -> None:
-        self._n_applied = self._width
-        if self._basis.is_full:
-            self._basis.restart(now.found, now.threshold)
-        elif self._goal.layout.density is not None and self._only_probe_is_left(now):
-            self._n_applied = self._basis.focus(now.found, 0, now.n_settled, now.threshold)
-        elif self._passes > 1 and math.log(2 * self._history[-1] + 1) < now.rate:
-            # One more pass should do, with room to spare: it needs only the wanted residuals.
-            self._n_applied = self._basis.focus(
-                now.found, now.wanted + 4, now.wanted, now.threshold
-            )
+        """Near the end, a pass needs only the residuals that are still too large."""
+        basis, found = self._basis, now.found
+        passes_left = math.log(2 * self._history[-1] + 1) / max(now.rate, 1e-3)
+        pairs = self._unfinished(now)
+        for_probe, count = self._hidden(now) > _FAINT_OVERLAP, len(basis.pending)
+        if not pairs or passes_left < _FOCUSED_PASSES:
+            count = min(count, -(-(len(pairs) + for_probe * self._n_random) // 4) * 4) or count
+        if not basis.has_room_for(count):
+            basis.restart(found, now.threshold)
+            found = basis.estimates()
+        if count < len(basis.pending):
+            with self._algebra():
+                basis.focus(found, pairs, now.n_settled if for_probe else None, now.threshold)
+        self._n_applied = count
 
-    def _only_probe_is_left(self, now: Assessment) -> bool:
-        """A sparse pass costs by its width, and ruling out a hidden value needs few vectors."""
-        return self._n_random > 0 and bool((now.shortfall[: now.wanted] <= 1).all())
+    def _unfinished(self, now: Assessment) -> range:
+        """The pairs that need more work, and the next few, from which they must be told apart."""
+        if now.mixing > _FAINT_OVERLAP:
+            return range(now.wanted + _NEIGHBOURS)
+        if (now.shortfall[: now.wanted] <= 1).all():
+            return range(0)
+        rough = (now.truncation > _DONE * now.allowed) | (now.shortfall > 1)
+        return range(int(rough.argmax()), now.wanted + _NEIGHBOURS)
+
+    def _hidden(self, now: Assessment) -> float:
+        return self._basis.hidden_overlap(now.found, now.n_settled, now.threshold)
 
     def _larger_rank(self, now: Assessment) -> int:
         """For a variance fraction: no later value is larger than the last one that is trusted."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from pca_dask.blocks import Array
 from pca_dask.kernels.lapack import add_product
-from pca_dask.kernels.rows import inner, over_tiles, threads_for_rows
+from pca_dask.kernels.rows import inner, over_tiles, product_type, threads_for_rows
 from pca_dask.kernels.tiles import norm
 from pca_dask.moments import Centre, Moments
 from pca_dask.solvers.base import Goal, OutOfRangeError, Precision, Run
@@ -49,7 +49,12 @@ class ScatterOperator:
         return products.T
 
     def _as_columns(self, rows: Array) -> Array:
-        vectors, scaled = np.empty(rows.shape[::-1], self._precision.dtype), (self.gain != 1).any()
+        """BLAS takes the rows as they lie. SciPy's sparse products would copy them each time."""
+        dtype, scaled = self._precision.dtype, (self.gain != 1).any()
+        is_dense = self._goal.layout.density is None
+        if is_dense and not scaled and rows.dtype == dtype:
+            return rows.T
+        vectors = np.empty(rows.shape[::-1], dtype, "F" if is_dense else "C")
 
         def fill(tile: slice) -> None:
             vectors[tile] = (rows[:, tile] * self.gain[tile] if scaled else rows[:, tile]).T
@@ -61,14 +66,15 @@ class ScatterOperator:
     def _centre_and_scale(self, products: Array, vectors: Array, offset: Array) -> float:
         """In place. Returns the sum of each vector times its product, as the products came."""
         means = np.array([offset] if self._goal.settings.center else [offset, self.moments.mean])
-        along = self.moments.weight * inner(means, vectors.T)
+        along = self.moments.weight * inner(vectors.T, means).T
         along[0] *= -1
-        means, along = means.astype(products.dtype), along.astype(products.dtype)
+        means, along = means.astype(products.dtype), along.astype(products.dtype, order="C")
         factors = (self.gain / self.unit).astype(products.dtype)
+        exact = product_type(products.T)
 
         def finish(tile: slice) -> float:
             part = products[tile]
-            energy = np.einsum("ij,ij->", vectors[tile], part, dtype=np.float64)
+            energy = np.einsum("ij,ij->j", vectors[tile], part, dtype=exact).sum(dtype=np.float64)
             add_product(part, means[:, tile].T, along)
             part *= factors[tile, None]
             part /= self.unit

@@ -63,7 +63,9 @@ class _Lane:
         self._centre = task.centre
         self._dtype = task.vectors.dtype
         self._scratches = [Scratch(self._dtype) for _ in range(team_size())]
-        self._recent = np.zeros(task.vectors.shape, self._dtype)
+        self._recent = np.zeros(
+            task.vectors.shape, self._dtype, "F" if np.isfortran(task.vectors) else "C"
+        )
         self._earlier: Array | None = None
         self._n_rows, self._recent_rows, self._weight = 0, 0, 0.0
         self._energy = np.zeros(task.vectors.shape[1])
@@ -161,15 +163,15 @@ class _ShiftedTiles:
     ) -> None:
         self.values, self.roots, self._shift, self._first = values, roots, shift, columns.start
         self._width, self._keeps = columns.stop - columns.start, values.size <= SHIFTED_ENTRIES
-        self._room = scratch.shaped(len(values) * (self._width if self._keeps else TILE_COLUMNS))
+        self._step = self._width if self._keeps else TILE_COLUMNS
+        self._room = scratch.shaped(len(values) * self._step)
         self._are_shifted = False
 
     def __iter__(self) -> Iterator[tuple[slice, Array]]:
         n = len(self.values)
-        for band in spans(self._width, TILE_COLUMNS):
+        for band in spans(self._width, self._step):
             columns = slice(self._first + band.start, self._first + band.stop)
-            start, width = n * band.start if self._keeps else 0, band.stop - band.start
-            tile = self._room[start : start + n * width].reshape(n, width)
+            tile = self._room[: n * (band.stop - band.start)].reshape(n, -1)
             if not self._are_shifted:
                 shift_into(tile, self.values[:, columns], self._shift[columns], self.roots)
             yield columns, tile

@@ -4,7 +4,7 @@ from pca_dask.solvers.base import Goal, Precision
 
 _LEAST_BLOCKS = 4
 RANDOM_ROWS = 8
-_LONG_VECTOR, _VERY_LONG_VECTOR = 8192, 65_536
+_LONG_VECTOR = 8192
 _FEW_IN_A_COLUMN = 1000
 
 
@@ -15,12 +15,11 @@ def block_width(goal: Goal) -> int:
 
 def _spare_vectors(goal: Goal) -> int:
     """More of them save passes, and make each pass and the work between passes dearer."""
-    d, density, rank = goal.layout.n_features, goal.layout.density, goal.rank
+    rank = goal.rank
     usual = max(min(2 * rank + 4, 44), 22)
-    if density is None:
-        # Few very long rows are sampled, and their later components make a poor start.
-        poor_start = d > _VERY_LONG_VECTOR and rank >= 20
-        return max(usual, rank // 2) + 8 * (poor_start and not goal.lean)
+    if goal.layout.density is None:
+        # Where variances fall about as 1 / i, two passes need a block of five times the rank.
+        return int(3.8 * rank) if goal.hasty else max(usual, rank // 2)
     if _vectors_outweigh_entries(goal):
         return max(11, rank // 5)
     return max(min(usual, 28), rank // 2)  # reads are cheap there, and products dear

@@ -16,6 +16,7 @@ from pca_dask.solvers.base import (
 )
 from pca_dask.solvers.krylov import product as tiling
 from pca_dask.solvers.krylov.iteration import Iteration
+from pca_dask.solvers.krylov.rehearsal import lead
 from pca_dask.solvers.krylov.sizes import basis_rows, block_width
 
 _SPARSE_FLOPS, _CACHE_BYTES = 8e9, 2e6
@@ -32,9 +33,10 @@ class Krylov:
         if density is None:
             seconds = n * d * size / 8 * (4.6 * b / PRODUCT_FLOPS + 3 * ENTRY_SECONDS)
             rows = min(n, tiling.TILE_ROWS)
-            scratch = size * min(rows * d, tiling.SHIFTED_ENTRIES) * 3 // 2
             # To standardize, a tile is measured in a float64 copy.
-            helper = (size + 8 * goal.settings.standardize) * rows * tiling.TILE_COLUMNS
+            entry = size + (8 if goal.settings.standardize else size / 8)
+            scratch = entry * min(rows * d, tiling.SHIFTED_ENTRIES)
+            helper = entry * rows * tiling.TILE_COLUMNS
             good_step, shares = 100, d // (2 * tiling.TILE_COLUMNS)
         else:
             flops = _SPARSE_FLOPS / (1 if vector_bytes < _CACHE_BYTES else 2)
@@ -44,17 +46,21 @@ class Krylov:
             rows = min(n, tiling.SPARSE_TILE_ROWS, max(int(2e6 / (d * density)), 2 * good_step))
             scratch, shares, helper = vector_bytes + rows * b * size, b // 16, 0
         flushes = size == 4 and n > tiling.FLOAT32_ROWS
-        passes = goal.krylov_passes * (3 if precision is Precision.FULL else 1)
+        passes = goal.krylov_passes * (3 if precision is Precision.FULL else 1) - goal.hasty
         lane_bytes = vector_bytes + 8 * b * d * flushes + scratch + 16 * d
         summary_bytes = 8 * b * d if flushes else vector_bytes
-        sweep = Sweep(seconds, lane_bytes, summary_bytes, good_step, repeats=passes)
+        sweep = Sweep(seconds, lane_bytes, summary_bytes, good_step, repeats=passes, any_order=True)
         sweep = replace(sweep, largest_team=min(max(shares, 1), LARGEST_TEAM), helper_bytes=helper)
         sweep = sweep if density is None else replace(sweep, band_copies=1.5, blas_gain=0)
         rows = basis_rows(goal, precision)
         basis = size * rows * d + 64 * rows**2 + 100 * d
         algebra = vector_bytes * (3 * b / PRODUCT_FLOPS + 2 * ENTRY_SECONDS) + (3 * b) ** 3 / 4e9
         finish = basis + summary_bytes + max(2 * vector_bytes, 24 * goal.rank * d)
-        return Cost((sweep,), 0.03 + (passes + 1) * algebra, finish, basis + vector_bytes)
+        copies = density is not None or goal.settings.standardize
+        held = basis + vector_bytes * (copies or goal.settings.feature_weights is not None)
+        # The basis touches one more block of its memory after each pass.
+        first = lead(goal, tuple(size * d * max(rows - i * b, 0) for i in (1, 2, 3)))
+        return Cost((sweep,), 0.03 + (passes + 1) * algebra, finish, held, first)
 
     def solve(self, run: Run, goal: Goal, attempt: Attempt) -> Solution:
         return Iteration(run, goal, attempt).solve()

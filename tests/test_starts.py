@@ -1,0 +1,225 @@
+"""Krylov's start, from a folded sample and from rehearsals, and the bands that are held for it."""
+
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+import zarr
+from distributed import Client, LocalCluster
+from oracle import assert_decomposes, assert_exact, centred, signal, true_errors
+from scipy import sparse
+
+import pca_dask
+from pca_dask import PCA, ConvergenceWarning, DataError, TruncatedSVD
+from pca_dask.engine.passes import Passes
+from pca_dask.fitting import search
+from pca_dask.kernels.folding import folded
+from pca_dask.kernels.threads import team_of
+from pca_dask.planning import lanes, routes
+from pca_dask.solvers import sample
+from pca_dask.solvers.krylov import rehearsal
+from pca_dask.storage import checkpoint
+
+pytestmark = pytest.mark.usefixtures("small_bands", "float32_always", "krylov_alone")
+
+
+@pytest.fixture(autouse=True)
+def two_threads():
+    with dask.config.set(num_workers=2):
+        yield
+
+
+def error_after_one_pass(data, x):
+    with pytest.warns(ConvergenceWarning):
+        return true_errors(PCA(5, max_passes=1).fit(data), centred(x)).max()
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("dtype", ["f4", ">f8", "u1"])
+@pytest.mark.parametrize("dominant", [None, 3, 9000])
+def test_folding_keeps_the_products_of_rows(dominant, dtype, threads):
+    rng = np.random.default_rng(0)
+    x, factors = rng.integers(0, 9, (20, 9001)).astype(dtype), np.ones(9001, np.float32)
+    if dominant:
+        factors[dominant] = 1000
+    with team_of(threads):
+        short = folded(x[::2], factors, 2000)
+    true = x[::2] * factors.astype(float) ** 2 @ x[::2].T
+    np.testing.assert_allclose(short @ short.T, true, atol=0.1 * true.max())
+
+
+@pytest.fixture
+def wide(monkeypatch):
+    monkeypatch.setattr(sample, "_FOLDED_COLUMNS", 600)
+    return signal(360, 2500, dtype="f4")
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("case", ["plain", "constant", "far", "huge", "tiny", "empty start"])
+def test_a_folded_sample_leads_to_the_exact_answer(case, standardize, wide, held):
+    x = wide.astype(float) + 1e9 if case == "far" else wide
+    x *= {"huge": 1e37, "tiny": 1e-25}.get(case, 1)
+    if case == "constant":
+        x[:, 7] = 3e9
+    if case == "empty start":
+        x[:200] = 1
+    assert_exact(PCA(5, standardize=standardize).fit(held(x)), x)
+
+
+def test_a_folded_sample_with_weights_and_without_centring(wide, store):
+    counts, columns = np.arange(360) % 3 * (np.arange(360) % 8 > 0), np.linspace(0, 2, 2500)
+    pca = PCA(5, feature_weights=columns).fit(store(wide), sample_weight=counts)
+    true = np.linalg.svd(centred(np.repeat(wide, counts, axis=0)) * columns, compute_uv=False)
+    np.testing.assert_allclose(pca.singular_values_, true[:5], rtol=5e-7)
+    assert_decomposes(TruncatedSVD(5).fit(store(wide)), wide.astype(float))
+
+
+def test_a_folded_sample_names_a_bad_entry(wide, store):
+    wide[31, 2444] = np.inf
+    with pytest.raises(DataError, match=r"row 31, column 2,?444"):
+        PCA(5).fit(store(wide))
+
+
+def test_a_folded_sample_has_more_rows_and_leaves_less_to_do(wide, monkeypatch):
+    with_folding = error_after_one_pass(wide, wide)
+    monkeypatch.setattr(sample, "_FOLDED_COLUMNS", 10_000)
+    assert with_folding < error_after_one_pass(wide, wide) / 2
+
+
+@pytest.fixture
+def rehearsals(monkeypatch):
+    """Scale the rehearsals down to bands of 100 rows. Gives whether each changed the start."""
+    monkeypatch.setattr(lanes, "_wanted_step", lambda sweep, layout, axis: 100)
+    monkeypatch.setattr(sample, "_NARROW", 0)
+    for module in sample, rehearsal:
+        monkeypatch.setattr(module, "wanted_rows", lambda *arguments: 50)
+    changed, rehearsed = [], search.rehearsed
+
+    def watched(start, *arguments):
+        changed.append((better := rehearsed(start, *arguments)) is not start)
+        return better
+
+    monkeypatch.setattr(search, "rehearsed", watched)
+    return changed
+
+
+@pytest.fixture
+def counts():
+    rng = np.random.default_rng(0)
+    rates = rng.gamma(0.1, size=(6000, 12)) @ rng.gamma(0.1, size=(12, 330))
+    return rng.poisson(0.9 * rates).astype(np.float32)
+
+
+@pytest.mark.parametrize("form", ["sparse", "numpy", "zarr", "dask"])
+@pytest.mark.parametrize("case", ["plain", "standardised", "other columns", "underflow", "zeros"])
+def test_a_rehearsed_start_gives_the_exact_answer(case, form, counts, rehearsals, store):
+    if case == "other columns":
+        counts[:-150, 300:], counts[-150:, 300:] = 0, 30 * counts[-150:, 300:]
+    if case == "underflow":  # in a row that the sample skips
+        counts[:, 0], counts[101, 0] = 0, 1e-20
+    if case == "zeros":
+        counts[:1300] = 0
+    data = {
+        "sparse": sparse.csr_array,
+        "numpy": np.asarray,
+        "zarr": lambda x: store(x, (100, 330), config={"write_empty_chunks": True}),
+        "dask": lambda x: da.from_array(x, (100, 110)) + 0,
+    }[form](counts)
+    assert_exact(PCA(5, standardize=case == "standardised").fit(data), counts)
+    assert case == "zeros" or rehearsals[0] == (case != "underflow")
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, np.asarray])
+def test_a_rehearsal_leaves_less_to_do(form, counts, rehearsals, monkeypatch):
+    rehearsed = error_after_one_pass(form(counts), counts)
+    monkeypatch.setattr(search, "rehearsed", lambda start, *arguments: start)
+    assert rehearsed < error_after_one_pass(form(counts), counts) / 2
+
+
+def test_a_rehearsal_names_a_bad_entry(counts, rehearsals, store):
+    counts[777, 5] = np.inf
+    with pytest.raises(DataError, match="row 777, column 5"):
+        PCA(5).fit(store(counts, (100, 330)))
+
+
+@pytest.mark.parametrize("spare", [0, 1e6, 3e6, 1e9])
+def test_a_start_costs_no_read_of_its_own(spare, counts, rehearsals, store, reads):
+    path = store(counts, (100, 330))
+    with pytest.raises(pca_dask.BudgetError) as refusal:
+        PCA(5, memory_limit=1e5).plan(path)
+    least = pca_dask.sizes.parse_bytes(str(refusal.value).split("needs ")[1].split(" of")[0])
+    pca = PCA(5, memory_limit=least + spare).fit(path)
+    assert_exact(pca, counts)
+    assert len(reads) == 60
+    assert max(reads.values()) <= pca.n_passes_
+    assert spare < 3e6 or (rehearsals and min(reads.values()) == 1)
+
+
+def test_kept_bands_are_given_up_as_the_basis_grows(store, reads, monkeypatch):
+    monkeypatch.setattr(lanes, "_wanted_step", lambda sweep, layout, axis: 1)
+    kept, run = [], Passes.run
+    monkeypatch.setattr(Passes, "run", lambda *a: kept.append(a[2].kept_bands) or run(*a))
+    path = store(x := signal(800, 5000, dtype="f4"), (20, 5000))
+    pca = PCA(20, memory_limit="32MB").fit(path)
+    assert_exact(pca, x)
+    assert kept == sorted(kept, reverse=True)
+    assert kept[0] > kept[2]
+    expected = [1 + sum(band >= count for count in kept[:-1]) for band in range(40)]
+    assert [reads[band, 0] for band in range(40)] == expected
+
+
+@pytest.fixture
+def hasty(rehearsals, monkeypatch):
+    monkeypatch.setattr(rehearsal, "_LEAST_HASTY_ROWS", 1000)
+    monkeypatch.setattr(routes, "_HASTY_DELAY", 0)
+    return signal(5000, 400, dtype="f4")
+
+
+@pytest.mark.parametrize("order", ["random", "sorted"])
+def test_a_hasty_fit_goes_on_until_it_is_right(order, hasty, store):
+    if order == "sorted":
+        hasty[-500:, :30] *= 8
+    pca, path = PCA(20), store(hasty, (100, 400))
+    assert pca.plan(path).passes == 2
+    assert_exact(pca.fit(path), hasty)
+    assert (pca.n_passes_ == 2) == (order == "random")
+
+
+def test_a_rehearsed_fit_resumes_to_the_same_answer(hasty, store, tmp_path, monkeypatch):
+    def interrupt(progress):
+        if progress.stage.startswith("pass 2") and progress.done_bytes:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(checkpoint, "_WORK_PER_SAVE", 0)
+    path, stages = store(hasty, (100, 400)), set()
+    whole, pca = (PCA(20, checkpoint=tmp_path / "work") for _ in range(2))
+    whole.fit(path)
+    with pca_dask.progress(interrupt), pytest.raises(KeyboardInterrupt):
+        pca.fit(path)
+    with pca_dask.progress(lambda progress: stages.add(progress.stage)):
+        pca.fit(path)
+    assert stages == {"pass 2 (randomized)"}
+    np.testing.assert_array_equal(pca.components_, whole.components_)
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_both_starts_on_a_cluster(lazy, hasty, wide, rehearsals, store):
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with (
+        LocalCluster(n_workers=2, processes=False, protocol="tcp", **options) as cluster,
+        Client(cluster),
+    ):
+        for x, rows in (hasty, 100), (wide, 20):
+            data = da.from_array(x, (rows, -1)) + 0 if lazy else store(x, (rows, x.shape[1]))
+            assert_exact(PCA(20).fit(data), x)
+    assert rehearsals[0]
+
+
+@pytest.mark.filterwarnings("ignore:.*not stored")
+@pytest.mark.parametrize(("limit", "passes"), [("400MB", 3), ("1GB", 2), ("8GB", 3)])
+def test_haste_is_for_data_that_is_dear_to_read_again(limit, passes, tmp_path, monkeypatch):
+    monkeypatch.undo()
+    zarr.create_array(tmp_path, shape=(40_000, 12_000), chunks=(1000, 12_000), dtype="f4")
+    plan = PCA(20, memory_limit=limit).plan(pca_dask.open(tmp_path, fill_absent=True))
+    assert (plan.solver, plan.passes) == ("randomized", passes)
+    assert plan.peak_bytes <= plan.memory_limit
