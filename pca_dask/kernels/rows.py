@@ -18,7 +18,7 @@ from pca_dask.kernels.threads import (
 )
 from pca_dask.kernels.tiles import shares, spans
 
-_TILE_COLUMNS, _MOST_TILE_COLUMNS = 2048, 8192
+_TILE_COLUMNS, _MOST_TILE_COLUMNS = 2048, 4096
 _RUNS = 16  # of tiles. Fixed, so that sums do not depend on the number of threads
 
 

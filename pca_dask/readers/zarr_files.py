@@ -134,7 +134,7 @@ class ChunkFiles:
                 start, length = map(int, self._index_of(file, stream, length)[inner])
                 if start == _ABSENT:
                     return None
-            stored = _read(stream, start, length, whole=not self._encoding.is_raw)
+            stored = _read(stream, start, length)
         return _verified(stored) if self._encoding.checksum else stored
 
     def _index_of(self, file: tuple[int, ...], stream: Any, file_size: int) -> Array:
@@ -142,7 +142,7 @@ class ChunkFiles:
         if known != file:
             length = 16 * math.prod(self._per_file) + 4
             start = max(file_size - length, 0) if self._encoding.index_location == "end" else 0
-            index = _verified(_read(stream, start, length, whole=True)).copy()
+            index = _verified(_read(stream, start, length)).copy()
             self._shard_index = file, index
         return index.view("<u8").reshape(*self._per_file, 2)
 
@@ -157,15 +157,12 @@ def _overlaps(wanted: slice, size: int) -> list[tuple[int, slice, slice]]:
     return overlaps
 
 
-def _read(stream: Any, start: int, length: int, *, whole: bool) -> Array:
+def _read(stream: Any, start: int, length: int) -> Array:
     if length < _WORTH_MAPPING:
         stream.seek(start)
         return np.frombuffer(stream.read(length), np.uint8, count=length)
     skip = start % mmap.ALLOCATIONGRANULARITY
-    mapping: Any = {"access": mmap.ACCESS_READ}
-    if whole and hasattr(mmap, "MAP_POPULATE"):  # one call instead of a fault every few pages
-        mapping = {"flags": mmap.MAP_SHARED | mmap.MAP_POPULATE, "prot": mmap.PROT_READ}
-    mapped = mmap.mmap(stream.fileno(), length + skip, offset=start - skip, **mapping)
+    mapped = mmap.mmap(stream.fileno(), length + skip, offset=start - skip, access=mmap.ACCESS_READ)
     return np.frombuffer(mapped, np.uint8, offset=skip)
 
 

@@ -19,7 +19,7 @@ from pca_dask.solvers.rounding import FLOAT32_FLOOR
 
 _NARROW = 1024  # columns, up to which a sample is decomposed by its scatter matrix
 _GRAM_RUNS = 4
-_FOLDED_COLUMNS, _ROWS_FOR_A_MEAN = 8192, 16
+_FOLDED_COLUMNS, _ROWS_FOR_A_MEAN = 6144, 16
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,8 @@ def wanted_rows(goal: Goal, wants_start: bool = True) -> int:
     cheap = (
         0.35 * n if _folds(goal, wants_start) else min(n * (goal.layout.density or 1) / 8, 4e7 / d)
     )
-    return int(max(min(600, cheap), min(2 * goal.rank, 640), 32))
+    most = 400 if goal.hasty else 600  # its rehearsals make up for that
+    return int(max(min(most, cheap), min(2 * goal.rank, 640), 32))
 
 
 def draw(blocks: list[Block], goal: Goal, wants_start: bool) -> list[Block]:

@@ -20,9 +20,8 @@ from pca_dask.solvers.krylov.sizes import RANDOM_ROWS, basis_rows, block_width, 
 
 _PATIENCE = {Precision.SINGLE: 12, Precision.DOUBLE: 100, Precision.FULL: 100}
 _PASSES_FOR_A_NEW_START = 4
-_FOCUSED_PASSES = 2.25
-_FAINT_OVERLAP = 0.8
-_DONE = 0.2
+_FOCUSED_PASSES = 2.25  # left, from which narrower ones lose less than they save
+_DONE = 0.2  # of the allowed error
 _NEIGHBOURS = 4
 
 
@@ -165,7 +164,7 @@ class Iteration:
         basis, found = self._basis, now.found
         passes_left = math.log(2 * self._history[-1] + 1) / max(now.rate, 1e-3)
         pairs = self._unfinished(now)
-        for_probe, count = self._hidden(now) > _FAINT_OVERLAP, len(basis.pending)
+        for_probe, count = self._hidden(now) > 1, len(basis.pending)
         if not pairs or passes_left < _FOCUSED_PASSES:
             count = min(count, -(-(len(pairs) + for_probe * self._n_random) // 4) * 4) or count
         if not basis.has_room_for(count):
@@ -178,7 +177,7 @@ class Iteration:
 
     def _unfinished(self, now: Assessment) -> range:
         """The pairs that need more work, and the next few, from which they must be told apart."""
-        if now.mixing > _FAINT_OVERLAP:
+        if now.mixing > 1:
             return range(now.wanted + _NEIGHBOURS)
         if (now.shortfall[: now.wanted] <= 1).all():
             return range(0)

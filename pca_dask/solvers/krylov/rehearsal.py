@@ -21,7 +21,7 @@ _USUAL_ROWS, _HASTY_ROWS, _LEAST_HASTY_ROWS = 6000, 30_000, 12_000
 def lead(goal: Goal, unused_bytes: tuple[float, ...]) -> Lead:
     sampled, density = wanted_rows(goal), goal.layout.density
     if goal.hasty:
-        return Lead(sampled, (3 * sampled, _HASTY_ROWS), _LEAST_HASTY_ROWS, 0.36, unused_bytes)
+        return Lead(sampled, (5 * sampled, _HASTY_ROWS), _LEAST_HASTY_ROWS, 0.36, unused_bytes)
     if density is None:
         return Lead(sampled, (_USUAL_ROWS,), 4 * sampled, 0.2, unused_bytes)
     least = max(4 * sampled, int(4 * goal.rank / density))  # more entries than the guesses have
