@@ -116,7 +116,10 @@ def blas_seconds(workload: Workload, method: str, passes: int, k: int) -> float:
     short, long = sorted((workload.rows, workload.columns))
     if method in SPARE_VECTORS:
         width = k + SPARE_VECTORS[method]
-        return passes * _product_seconds(workload, width, dtype, back=method != "project")
+        first = _product_seconds(workload, width, dtype, back=method != "project")
+        if method != "randomized":
+            return passes * first
+        return first + (passes - 1) * _product_seconds(workload, k, dtype, back=True)
     if method == "tsqr":  # twice a scatter's arithmetic, in float64
         return 2 * _scatter_seconds(long, short, np.float64)
     return _scatter_seconds(long, short, dtype)
