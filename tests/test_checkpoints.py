@@ -59,7 +59,7 @@ def blocks_done(work, stop_after=None):
 @pytest.mark.parametrize("name", ESTIMATORS)
 @pytest.mark.parametrize("as_dask", [False, True])
 def test_a_resumed_fit_does_less_and_gives_the_same(name, as_dask, store, tmp_path):
-    x = signal(8000 if name == "ccipca" else 1200, 90)
+    x = signal(8000 if name in ("ccipca", "krylov") else 1200, 90)
     data = da.from_array(x, (100, 15)) if as_dask else store(x, (100, 15))
     options = {"checkpoint": tmp_path / "work", "checkpoint_key": "v1" if as_dask else None}
     whole = ESTIMATORS[name](**options)

@@ -1,5 +1,8 @@
 """Krylov's start, from a folded sample and from rehearsals, and the bands that are held for it."""
 
+import gc
+import weakref
+
 import dask
 import dask.array as da
 import numpy as np
@@ -12,12 +15,14 @@ from scipy import sparse
 import pca_dask
 from pca_dask import PCA, ConvergenceWarning, DataError, TruncatedSVD
 from pca_dask.engine.passes import Passes
-from pca_dask.fitting import search
+from pca_dask.fitting import job, search
 from pca_dask.kernels.folding import folded
 from pca_dask.kernels.threads import team_of
 from pca_dask.planning import lanes, routes
+from pca_dask.sizes import parse_bytes
 from pca_dask.solvers import sample
 from pca_dask.solvers.krylov import rehearsal
+from pca_dask.solvers.krylov.basis import Basis
 from pca_dask.storage import checkpoint
 
 pytestmark = pytest.mark.usefixtures("small_bands", "float32_always", "krylov_alone")
@@ -27,6 +32,12 @@ pytestmark = pytest.mark.usefixtures("small_bands", "float32_always", "krylov_al
 def two_threads():
     with dask.config.set(num_workers=2):
         yield
+
+
+def least_budget(data):
+    with pytest.raises(pca_dask.BudgetError) as refusal:
+        PCA(5, memory_limit=1e5).plan(data)
+    return parse_bytes(str(refusal.value).split("needs ")[1].split(" of")[0])
 
 
 def error_after_one_pass(data, x):
@@ -72,6 +83,26 @@ def test_a_folded_sample_with_weights_and_without_centring(wide, store):
     true = np.linalg.svd(centred(np.repeat(wide, counts, axis=0)) * columns, compute_uv=False)
     np.testing.assert_allclose(pca.singular_values_, true[:5], rtol=5e-7)
     assert_decomposes(TruncatedSVD(5).fit(store(wide)), wide.astype(float))
+
+
+def test_a_folded_sample_has_the_mean_of_all_its_rows(wide, monkeypatch):
+    starts, begin = [], search.Search._take_start
+    monkeypatch.setattr(
+        search.Search, "_take_start", lambda s: starts.append(begin(s)) or starts[-1]
+    )
+    PCA(5).fit(wide)
+    errors = (starts[0].moments.mean - wide.mean(axis=0)) / wide.std(axis=0)
+    assert np.mean(errors**2) < 1 / 100
+
+
+def test_a_small_budget_takes_a_smaller_sample(wide, monkeypatch):
+    rows, fold = [], sample.folded
+    monkeypatch.setattr(sample, "folded", lambda x, *rest: rows.append(len(x)) or fold(x, *rest))
+    PCA(5).fit(wide)
+    ample = sum(rows)
+    rows.clear()
+    assert_exact(PCA(5, memory_limit=least_budget(wide)).fit(wide), wide)
+    assert sum(rows) < ample / 2
 
 
 def test_a_folded_sample_names_a_bad_entry(wide, store):
@@ -145,10 +176,7 @@ def test_a_rehearsal_names_a_bad_entry(counts, rehearsals, store):
 @pytest.mark.parametrize("spare", [0, 1e6, 3e6, 1e9])
 def test_a_start_costs_no_read_of_its_own(spare, counts, rehearsals, store, reads):
     path = store(counts, (100, 330))
-    with pytest.raises(pca_dask.BudgetError) as refusal:
-        PCA(5, memory_limit=1e5).plan(path)
-    least = pca_dask.sizes.parse_bytes(str(refusal.value).split("needs ")[1].split(" of")[0])
-    pca = PCA(5, memory_limit=least + spare).fit(path)
+    pca = PCA(5, memory_limit=least_budget(path) + spare).fit(path)
     assert_exact(pca, counts)
     assert len(reads) == 60
     assert max(reads.values()) <= pca.n_passes_
@@ -166,6 +194,26 @@ def test_kept_bands_are_given_up_as_the_basis_grows(store, reads, monkeypatch):
     assert kept[0] > kept[2]
     expected = [1 + sum(band >= count for count in kept[:-1]) for band in range(40)]
     assert [reads[band, 0] for band in range(40)] == expected
+
+
+def test_a_gap_frees_the_work_that_it_cut_short(counts, rehearsals, store, monkeypatch):
+    bases, alive, create = [], [], Basis.__init__
+
+    def watched(basis, *arguments):
+        alive.append(sum(earlier() is not None for earlier in bases))
+        bases.append(weakref.ref(basis))
+        create(basis, *arguments)
+
+    monkeypatch.setattr(Basis, "__init__", watched)
+    monkeypatch.setattr(job, "_WORTH_COLLECTING", 0)
+    counts[-1, 3] = np.nan
+    gc.disable()
+    try:
+        PCA(5, missing="mean").fit(store(counts, (100, 330)))
+    finally:
+        gc.enable()
+    assert len(alive) > 1
+    assert not any(alive)
 
 
 @pytest.fixture
@@ -200,6 +248,20 @@ def test_a_rehearsed_fit_resumes_to_the_same_answer(hasty, store, tmp_path, monk
         pca.fit(path)
     assert stages == {"pass 2 (randomized)"}
     np.testing.assert_array_equal(pca.components_, whole.components_)
+
+
+def test_a_resume_groups_its_sums_as_the_whole_fit_does(store, tmp_path, monkeypatch):
+    def interrupt(progress):
+        if progress.stage.startswith("pass 2"):
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(lanes, "_wanted_step", lambda sweep, layout, axis: 1)
+    path = store(signal(800, 5000, dtype="f4"), (20, 5000))
+    whole, pca = (PCA(20, memory_limit="32MB", checkpoint=tmp_path / "work") for _ in range(2))
+    whole.fit(path)
+    with pca_dask.progress(interrupt), pytest.raises(KeyboardInterrupt):
+        pca.fit(path)
+    np.testing.assert_array_equal(pca.fit(path).components_, whole.components_)
 
 
 @pytest.mark.parametrize("lazy", [False, True])

@@ -18,12 +18,7 @@ class Holding:
         """Hold at least so many. Waves end wherever the schedule may have to let go of the rest."""
         if self._axis != schedule.axis:
             self._waves, self._axis = {}, schedule.axis
-        ends = (
-            schedule.lanes,
-            schedule.kept_bands,
-            *schedule.rehearsed_bands,
-            *schedule.kept_at_first,
-        )
+        ends = schedule.lanes, *schedule.rehearsed_bands, *schedule.kept_by_pass
         for end in sorted({n_bands, *(end for end in ends if end < n_bands)}):
             held = max(self._waves, default=0)
             start = self._waves[held].end if held else 0
@@ -40,8 +35,13 @@ class Holding:
             w for start, w in zip(starts, self._waves.values(), strict=False) if start < n_bands
         ]
 
-    def keep(self, n_bands: int) -> None:
+    def keep(self, n_bands: int) -> bool:
+        """Let go of the waves that reach past so many bands. Says whether there were any."""
+        had_more = max(self._waves, default=0) > n_bands
         self._waves = {end: wave for end, wave in self._waves.items() if end <= n_bands}
+        return had_more
 
-    def keep_first_wave(self) -> None:
-        self.keep(min(self._waves, default=0))
+    @property
+    def first_bands(self) -> int:
+        """How many the first wave has."""
+        return min(self._waves, default=0)

@@ -44,9 +44,9 @@ class Passes:
         work = graphs.look_graph(self._executor.share(function), feeds)
         return self._executor.start(work, 1)()  # type: ignore[no-any-return]
 
-    def forget(self) -> None:
+    def forget(self, first_wave_too: bool = False) -> None:
         """Let go of all but the first wave, before a route that has made no room for more."""
-        self._held.keep_first_wave()
+        self._held.keep(0 if first_wave_too else self._held.first_bands)
 
     def rehearse(self, task: Pass[Summary], schedule: Schedule, n_bands: int) -> Summary | None:
         """The summary of the first bands alone."""
@@ -118,7 +118,7 @@ class Passes:
             schedule.kept_bands * schedule.step / max(self._source.layout.shape[schedule.axis], 1)
         )
         if schedule.read_ahead and kept < 0.5 and any(map(is_url, self._source.paths)):
-            return replace(schedule, kept_bands=0)
+            return replace(schedule, kept_by_pass=(0,))
         return replace(schedule, read_ahead=0)
 
     def _summaries(
@@ -133,7 +133,9 @@ class Passes:
             started.append(self._executor.start(work, schedule.lanes))
             ends.append(wave.end)
             # Waves of a Dask array may share keys, and nothing would bound their blocks.
-            ahead = 0 if wave.is_dask else self._executor.waves_ahead
+            # A lane with several threads leaves a worker's slots free for the next wave's lanes.
+            runs_alone = wave.is_dask or schedule.team * schedule.blas_threads > 1
+            ahead = 0 if runs_alone else self._executor.waves_ahead
             del wave, work  # they may hold blocks
             while len(started) > ahead:
                 yield ends.popleft(), started.popleft()()
@@ -152,15 +154,18 @@ class Passes:
         meter.finish()
 
     def _waves(self, schedule: Schedule, bookmark: Bookmark) -> Iterator[Wave]:
-        self._held.extend(schedule, schedule.kept_bands, self._processes)
+        # What the last pass left, also after a resume, so that sums are grouped as they would be.
+        left = schedule.kept_through(max(schedule.pass_index - 1, 0))
+        self._held.extend(schedule, left, self._processes)
         waiting = self._held.waves()
         start, ends = bookmark.position, [0, *(wave.end for wave in waiting)]
         waiting = waiting[ends.index(start) :] if start in ends else []
         unread = self._unread_waves(schedule, bookmark, waiting[-1].end if waiting else start)
-        self._held.keep(schedule.kept_bands)
-        if len(self._held.waves()) == len(ends) - 1:  # or some must go before more are read
-            waiting += itertools.islice(unread, bool(waiting))
-        waiting = joined_waves(waiting, schedule.any_order)
+        must_free_first = self._held.keep(schedule.kept_bands)
+        if waiting and not bookmark.is_saved:  # a checkpoint needs the ends of the waves
+            if not must_free_first:
+                waiting += itertools.islice(unread, 1)
+            waiting = joined_waves(waiting, schedule.any_order)
         while waiting:
             yield waiting.pop(0)
         yield from unread

@@ -1,7 +1,7 @@
 """How one pass is cut up: bands, the lanes that read runs of them, and waves of lanes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
@@ -21,18 +21,19 @@ class Schedule:
     team: int = 1  # threads that share a lane's work, in place of BLAS's
     regular: bool = False  # whether bands start at multiples of `step`, whatever the chunks
     any_order: bool = False  # whether a lane may take bands that are not consecutive
-    kept_bands: int = 0  # the first ones, which stay in memory for later passes
-    kept_at_first: tuple[int, ...] = ()  # instead, through the passes that leave more room
+    kept_by_pass: tuple[int, ...] = (0,)  # the first bands, which stay; the last count goes on
+    pass_index: int = 0
     peeked_bands: int = 0  # the first ones, if a peek is to see more than one for each lane
     rehearsed_bands: tuple[int, ...] = ()  # the first ones, for each trial of a pass on them
     holds_rehearsed: bool = False  # or else they are read again
     read_ahead: int = 0  # bands that a lane has room to fetch early, where reads mean waiting
 
-    def in_pass(self, index: int) -> "Schedule":
-        if index >= len(self.kept_at_first):
-            return self
-        kept = self.kept_at_first[index:]
-        return replace(self, kept_bands=kept[0], kept_at_first=(*kept[1:], self.kept_bands))
+    def kept_through(self, pass_index: int) -> int:
+        return self.kept_by_pass[min(pass_index, len(self.kept_by_pass) - 1)]
+
+    @property
+    def kept_bands(self) -> int:
+        return self.kept_through(self.pass_index)
 
     def bands(self, start: int, length: int, chunk: int) -> Iterator[slice]:
         """No band straddles a chunk boundary unless it holds whole chunks."""

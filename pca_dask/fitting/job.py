@@ -1,5 +1,6 @@
 """One fit's hold on its input: where it runs, how blocks are prepared, what has been read."""
 
+import gc
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -32,6 +33,7 @@ from pca_dask.solvers.base import ENTRY_SECONDS, Sweep
 from pca_dask.storage.checkpoint import Bookmark, Checkpoint
 
 Result = TypeVar("Result")
+_WORTH_COLLECTING = 10e6  # bytes of input
 
 
 @dataclass(frozen=True)
@@ -152,12 +154,20 @@ class Job:
         try:
             return work()
         except NonFiniteError as error:
-            if self.source.layout.n_samples is None:  # so that the error can name its row
-                self.count_rows()
-                return self.past_gaps(work)
-            if not np.isnan(error.value) or not self._allow_gaps(error.column):
-                raise
+            error.__context__ = None  # with the traceback, it holds all the memory of the work
+            gap = error.with_traceback(None)
+        self.free_failed_work()
+        if self.source.layout.n_samples is None:  # so that the error can name its row
+            self.count_rows()
+            return self.past_gaps(work)
+        if not np.isnan(gap.value) or not self._allow_gaps(gap.column):
+            raise gap
         return work()
+
+    def free_failed_work(self) -> None:
+        """An error in a task leaves its frames in cycles, with their blocks and summaries."""
+        if self.source.layout.nbytes > _WORTH_COLLECTING:
+            gc.collect()
 
     def _allow_gaps(self, column: int) -> bool:
         layout, (n, d) = self.stored, self.source.layout.shape
@@ -173,5 +183,6 @@ class Job:
             present = self.passes.peek(has_values, schedule)
             if present is None or present[column]:
                 return False
+        self.passes.forget(first_wave_too=True)  # its bands were not sized to be copied
         self.preparation = replace(self.preparation, present=present, fill=fill)
         return bool(present.any())

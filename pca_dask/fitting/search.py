@@ -1,5 +1,6 @@
 """Try the fastest route, check its answer, and move on until one keeps the promise."""
 
+import contextlib
 import math
 import warnings
 from dataclasses import replace
@@ -47,7 +48,12 @@ class Search:
         small = self._job.stored.in_memory and route.seconds < 0.1
         if not route.solver.iterates and (small or route.precision is Precision.FULL):
             return unchanged
-        look = partial(survey, goal=route.goal, wants_start=route.solver.iterates)
+        look = partial(
+            survey,
+            goal=route.goal,
+            wants_start=route.solver.iterates,
+            spare_bytes=route.survey_bytes,
+        )
         return self._job.peek(look, route.lanes[0].schedule) or unchanged
 
     def _follow(self, forecast: Forecast) -> None:
@@ -85,17 +91,19 @@ class Search:
         passes_before = job.n_passes
 
         def run(task: Pass[Summary], sweep: int = 0) -> Summary:
-            schedule = route.lanes[sweep].schedule.in_pass(job.n_passes - passes_before)
+            schedule = replace(route.lanes[sweep].schedule, pass_index=job.n_passes - passes_before)
             return job.run(task, schedule, route.solver.name)
 
         if not route.solver.iterates:
             self._start = None
-        try:
+        solution = None
+        with contextlib.suppress(OutOfRangeError):
             solution = route.solver.solve(run, goal, self._attempt())
-        except OutOfRangeError:
+        if solution is None:
             if route.precision is Precision.FULL and not route.solver.iterates:
-                raise AccuracyError("The values overflow float64 sums. Scale them down.") from None
+                raise AccuracyError("The values overflow float64 sums. Scale them down.")
             self._start = None
+            job.free_failed_work()
             return {"precision": route.precision.next, "may_iterate": route.precision == 0}
         self._start = Start(solution.moments, solution.components)
         accurate = self._is_accurate(solution)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from pca_dask.blocks import ROWS, Layout
 from pca_dask.engine.schedule import Resources, Schedule
-from pca_dask.planning.lanes import ALLOCATED, Lanes
+from pca_dask.planning.lanes import ALLOCATED, Lanes, overhead
 from pca_dask.solvers.base import Lead
 
 _FULL = 0.998
@@ -28,8 +28,8 @@ class Room:
         bands = math.ceil(self.stored.shape[ROWS] / self.lanes.schedule.step)
         return bands * (1 + (self.lanes.rereads > 1))
 
-    def spent(self, may_rehearse: bool) -> tuple[Schedule, float]:
-        """The schedule with its held bands, and the peak of memory."""
+    def spend(self, may_rehearse: bool) -> tuple[Schedule, float, float]:
+        """The schedule with its held bands, the peak of memory, and what the survey may use."""
         schedule, lead, band = self.lanes.schedule, self.lead, self._band_bytes
         busy = [self._busy_bytes(i) for i in range(len(lead.unused_bytes) + 1)]
         kept = [0 if self._reads_are_cheap else self._affordable(used, band) for used in busy]
@@ -43,13 +43,15 @@ class Room:
         early = peeked if self._reads_are_cheap else min(max((peeked, *rehearsed)), most)
         schedule = replace(
             schedule,
-            kept_bands=kept[-1],
-            kept_at_first=tuple(kept[:-1]),
+            kept_by_pass=tuple(kept),
             peeked_bands=peeked,
             rehearsed_bands=rehearsed,
             holds_rehearsed=not self._reads_are_cheap,
         )
-        return schedule, max(peak, used + early * early_band)
+        surveying = overhead(lead.start_bytes, self.resources.threads) + peeked * early_band
+        survey_bytes = min(self._spare(surveying), lead.survey_bytes)
+        peak = max(peak, used + early * early_band, bool(survey_bytes) * surveying + survey_bytes)
+        return schedule, peak, survey_bytes
 
     @property
     def _reads_are_cheap(self) -> bool:
@@ -76,8 +78,11 @@ class Room:
         working = self.lanes.peak_bytes - self.lead.unused_bytes[0] - reading
         return max(working, decoding + working / 2)
 
+    def _spare(self, used: float) -> float:
+        return max(_FULL * self.resources.memory - used, 0)
+
     def _affordable(self, used: float, band: float) -> int:
-        count = int(max(_FULL * self.resources.memory - used, 0) / max(band, 1))
+        count = int(self._spare(used) / max(band, 1))
         return self.n_bands if count >= self.n_bands else count - count % self.lanes.schedule.lanes
 
     def _bands_for(self, rows: int) -> int:

@@ -10,11 +10,10 @@ from pca_dask.planning.lanes import Lanes, best_lanes, overhead
 from pca_dask.planning.room import Room
 from pca_dask.solvers import ALIASES, SOLVERS
 from pca_dask.solvers.base import Goal, Precision, Solver
-from pca_dask.solvers.krylov.sizes import block_width
+from pca_dask.solvers.krylov.rehearsal import may_hasten
 
 _KEEPING_READS = 1.3  # what a read into fresh memory costs
 _HASTY_DELAY = 1.05  # for the pass that it often fails to save
-_MOST_HASTY_RANK = 32
 
 
 @dataclass(frozen=True)
@@ -27,6 +26,7 @@ class Route:
     seconds: float
     peak_bytes: float
     kept_share: float = 0  # of the blocks, between passes
+    survey_bytes: float = math.inf  # the room for decomposing a sample
 
     @property
     def next_pass_seconds(self) -> float:
@@ -47,10 +47,7 @@ def price_routes(goal: Goal, stored: Layout, resources: Resources) -> list[Route
 
 
 def _forms(solver: Solver, goal: Goal) -> list[Goal]:
-    hasty = replace(goal, hasty=True)
-    is_first_try = goal.krylov_passes == Goal.krylov_passes and goal.settings.fraction is None
-    may_pay = solver.iterates and is_first_try and goal.rank <= _MOST_HASTY_RANK
-    return [goal, hasty] if may_pay and block_width(hasty) > block_width(goal) else [goal]
+    return [goal, replace(goal, hasty=True)] if solver.iterates and may_hasten(goal) else [goal]
 
 
 def _burden(memory: int, route: Route) -> tuple[float, float]:
@@ -83,9 +80,9 @@ def _price(
 
 
 def _holding(route: Route, room: Room) -> Route:
-    schedule, peak = room.spent(may_rehearse=route.precision is not Precision.FULL)
+    schedule, peak, survey_bytes = room.spend(may_rehearse=route.precision is not Precision.FULL)
     (lanes,), n_bands = route.lanes, room.n_bands
-    kept = [schedule.in_pass(i).kept_bands / n_bands for i in range(max(route.passes - 1, 1))]
+    kept = [schedule.kept_through(i) / n_bands for i in range(max(route.passes - 1, 1))]
     saved = lanes.read_seconds * (sum(kept) - (_KEEPING_READS - 1) * kept[0])
     added = lanes.work_seconds * sum(schedule.rehearsed_bands) / n_bands
     return replace(
@@ -94,6 +91,7 @@ def _holding(route: Route, room: Room) -> Route:
         seconds=route.seconds - saved + added,
         peak_bytes=peak,
         kept_share=kept[0],
+        survey_bytes=survey_bytes,
     )
 
 

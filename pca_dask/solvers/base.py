@@ -132,10 +132,12 @@ class Lead:
     """How many of the first rows an iteration would learn its start from."""
 
     peeked: int
+    survey_bytes: float  # to decompose that many
+    start_bytes: float  # the result of that
+    unused_bytes: tuple[float, ...]  # of those held, during each of the first passes
     rehearsed: tuple[int, ...]  # by each product with those rows alone
     least_rehearsed: int  # by the last, to be worth the work
     largest_share: float  # of all the rows, to rehearse on
-    unused_bytes: tuple[float, ...]  # of those held, during each of the first passes
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from pca_dask.solvers.rounding import FLOAT32_FLOOR
 
 _NARROW = 1024  # columns, up to which a sample is decomposed by its scatter matrix
 _GRAM_RUNS = 4
-_FOLDED_COLUMNS, _ROWS_FOR_A_MEAN = 6144, 16
+_FOLDED_COLUMNS, _ROWS_FOR_A_SHIFT = 6144, 8
 
 
 @dataclass(frozen=True)
@@ -46,16 +47,38 @@ def wanted_rows(goal: Goal, wants_start: bool = True) -> int:
         0.35 * n if _folds(goal, wants_start) else min(n * (goal.layout.density or 1) / 8, 4e7 / d)
     )
     most = 400 if goal.hasty else 600  # its rehearsals make up for that
-    return int(max(min(most, cheap), min(2 * goal.rank, 640), 32))
+    return max(int(min(most, cheap)), _least_rows(goal))
 
 
-def draw(blocks: list[Block], goal: Goal, wants_start: bool) -> list[Block]:
+def _least_rows(goal: Goal) -> int:
+    return max(min(2 * goal.rank, 640), 32)
+
+
+def _most_rows(goal: Goal, wants_start: bool) -> int:
+    """A folded row is cheap enough that a few more beat leaving out every second one."""
+    return int(wanted_rows(goal, wants_start) * (1.5 if _folds(goal, wants_start) else 1))
+
+
+def survey_bytes(goal: Goal) -> float:
+    """The most that decomposing a sample for a start takes, which may be in float64."""
+    n, d = goal.layout.shape
+    rows = min(_most_rows(goal, True), n)
+    if d <= _NARROW:
+        return 16 * rows * d
+    tiles = 2 * min(d, gram.tile_columns(rows))
+    return 8 * rows * (_FOLDED_COLUMNS * _folds(goal, True) + _GRAM_RUNS * (tiles + 2 * rows))
+
+
+def draw(blocks: list[Block], goal: Goal, wants_start: bool, spare_bytes: float) -> list[Block]:
     """Views of evenly spaced rows of as few blocks as have enough. Column bands are not joined."""
-    n_rows = wanted_rows(goal, wants_start)
+    most = _most_rows(goal, wants_start)
+    if spare_bytes < (wanted_bytes := survey_bytes(goal)):
+        affordable = min(most, goal.layout.shape[0]) * spare_bytes / wanted_bytes
+        most = max(int(affordable), _least_rows(goal))
     blocks = [block for block in blocks if block.column == blocks[0].column]
     heights = np.cumsum([block.values.shape[0] for block in blocks])
-    blocks = blocks[: np.searchsorted(heights, n_rows) + 1]
-    return _thinned(blocks, n_rows * 3 // 2 if _folds(goal, wants_start) else n_rows)
+    enough = np.searchsorted(heights, min(wanted_rows(goal, wants_start), most)) + 1
+    return _thinned(blocks[:enough], most)
 
 
 def _thinned(blocks: list[Block], most_rows: int) -> list[Block]:
@@ -110,12 +133,6 @@ def _by_columns(sample: list[Block]) -> Run:
     return run
 
 
-def _by_rows(sample: list[Block]) -> Run:
-    starts = accumulate((part.values.shape[0] for part in sample), initial=0)
-    parts = [replace(part, row=row) for part, row in zip(sample, starts, strict=False)]
-    return lambda task, sweep=0: task.summarize(parts)
-
-
 def _by_gram(sample: list[Block], goal: Goal, precision: Precision, n_guesses: int) -> SamplePCA:
     run = _by_columns(sample)
     moments, roots, values, left = gram.left_vectors(run, goal, precision)
@@ -125,7 +142,7 @@ def _by_gram(sample: list[Block], goal: Goal, precision: Precision, n_guesses: i
 
 def _by_folding(sample: list[Block], goal: Goal, precision: Precision, n_guesses: int) -> SamplePCA:
     """The left vectors of the folded rows are near enough to those of the whole ones."""
-    few = _thinned(sample, _ROWS_FOR_A_MEAN)
+    few = _thinned(sample, _ROWS_FOR_A_SHIFT)
     if goal.settings.standardize or not any(part.weight for part in few):
         few = sample
     moments = _by_columns(few)(gram.RowProductsPass(_goal_of(few, goal), precision)).moments
@@ -140,9 +157,29 @@ def _by_folding(sample: list[Block], goal: Goal, precision: Precision, n_guesses
     unscaled = replace(goal.settings, standardize=False, feature_weights=None)
     plain = _goal_of(short, replace(goal, settings=unscaled))
     spread, roots, values, left = gram.left_vectors(_by_columns(short), plain, precision)
-    left = left[:n_guesses] / (values[0] or 1)
-    start = _start(_by_rows(sample), goal, precision, moments, roots, left)
+    del short
+    start = _start_with_mean(
+        sample, goal, moments, roots, left[:n_guesses] / (values[0] or 1), precision
+    )
     return SamplePCA(len(roots), values, norm(plain.norms(spread)), start)
+
+
+def _start_with_mean(
+    sample: list[Block], goal: Goal, rough: Moments, roots: Array, left: Array, precision: Precision
+) -> Start:
+    """One more left vector gives the whole sample's mean. A rough one would cost the fit digits."""
+    starts = accumulate((part.values.shape[0] for part in sample), initial=0)
+    parts = [replace(part, row=row) for part, row in zip(sample, starts, strict=False)]
+    mean = rough.mean.copy()
+
+    def run(task: Any, sweep: int = 0) -> Any:
+        both = np.vstack([task.left, roots**2 / (roots @ roots)], dtype=precision.dtype)
+        products = replace(task, left=both).summarize(parts).values
+        np.add(task.shift, products[-1], out=mean, dtype=np.float64)
+        return gram.Loadings(products[:-1])
+
+    start = _start(run, goal, precision, rough, roots, left)
+    return replace(start, moments=replace(rough, mean=mean))
 
 
 def _start(

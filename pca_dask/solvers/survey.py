@@ -23,8 +23,8 @@ class Forecast:
     start: Start | None = None
 
 
-def survey(blocks: list[Block], goal: Goal, wants_start: bool) -> Forecast:
-    sample = draw(blocks, goal, wants_start)
+def survey(blocks: list[Block], goal: Goal, wants_start: bool, spare_bytes: float) -> Forecast:
+    sample = draw(blocks, goal, wants_start, spare_bytes)
     n_rows = sum(part.values.shape[0] for part in sample)
     if n_rows < 2 or not any(part.weight for part in sample):
         return Forecast(max(goal.precision, Precision.DOUBLE), goal.rank)

@@ -162,10 +162,10 @@ class Iteration:
     def _prepare_next(self, now: Assessment) -> None:
         """Near the end, a pass needs only the residuals that are still too large."""
         basis, found = self._basis, now.found
-        passes_left = math.log(2 * self._history[-1] + 1) / max(now.rate, 1e-3)
+        is_near = math.log(2 * self._history[-1] + 1) < _FOCUSED_PASSES * now.rate
         pairs = self._unfinished(now)
         for_probe, count = self._hidden(now) > 1, len(basis.pending)
-        if not pairs or passes_left < _FOCUSED_PASSES:
+        if (is_near or not pairs) and not now.too_coarse.any():  # locking needs every residual
             count = min(count, -(-(len(pairs) + for_probe * self._n_random) // 4) * 4) or count
         if not basis.has_room_for(count):
             basis.restart(found, now.threshold)

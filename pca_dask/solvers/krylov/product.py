@@ -16,6 +16,7 @@ from pca_dask.kernels.tiles import Scratch, column_squares, root_weights, shares
 from pca_dask.solvers.base import OutOfRangeError
 
 TILE_ROWS, TILE_COLUMNS, SPARSE_TILE_ROWS = 256, 8192, 32_768
+MEASURED_COLUMNS = 2048
 SHIFTED_ENTRIES = 1 << 22  # the most that is kept shifted between the two products
 FLOAT32_ROWS = 4096  # how many rows are added in float32 before the sum moves to float64
 
@@ -107,11 +108,15 @@ class _Lane:
         for columns, tile in tiles:
             add_product(scores, tile, self._vectors[columns])
             if self._measure:
-                exact = tile.astype(self._measure, copy=False)
-                ones = np.ones(len(tile), exact.dtype) if tiles.roots is None else tiles.roots
-                self._sums[columns] += weighted_sums(ones, exact)
-                self._squares[columns] += column_squares(exact)
+                self._add_measures(tile, columns, tiles.roots)
         return scores
+
+    def _add_measures(self, tile: Array, columns: slice, roots: Array | None) -> None:
+        roots = np.ones(len(tile)) if roots is None else roots
+        for part in spans(tile.shape[1], MEASURED_COLUMNS):
+            exact = tile[:, part].astype(self._measure, copy=False)
+            self._sums[columns][part] += weighted_sums(roots, exact)
+            self._squares[columns][part] += column_squares(exact)
 
     def _add_sparse(self, values: Matrix, roots: Array | None) -> None:
         values = values.astype(self._dtype, copy=False)

@@ -33,10 +33,10 @@ class Krylov:
         if density is None:
             seconds = n * d * size / 8 * (4.6 * b / PRODUCT_FLOPS + 3 * ENTRY_SECONDS)
             rows = min(n, tiling.TILE_ROWS)
-            # To standardize, a tile is measured in a float64 copy.
-            entry = size + (8 if goal.settings.standardize else size / 8)
-            scratch = entry * min(rows * d, tiling.SHIFTED_ENTRIES)
-            helper = entry * rows * tiling.TILE_COLUMNS
+            # To standardize, columns are measured in a float64 copy.
+            measuring = 8 * goal.settings.standardize * rows * min(d, tiling.MEASURED_COLUMNS)
+            scratch = size * min(rows * d, tiling.SHIFTED_ENTRIES) + measuring
+            helper = size * rows * tiling.TILE_COLUMNS + measuring
             good_step, shares = 100, d // (2 * tiling.TILE_COLUMNS)
         else:
             flops = _SPARSE_FLOPS / (1 if vector_bytes < _CACHE_BYTES else 2)
@@ -59,7 +59,8 @@ class Krylov:
         copies = density is not None or goal.settings.standardize
         held = basis + vector_bytes * (copies or goal.settings.feature_weights is not None)
         # The basis touches one more block of its memory after each pass.
-        first = lead(goal, tuple(size * d * max(rows - i * b, 0) for i in (1, 2, 3)))
+        unused = tuple(size * d * max(rows - i * b, 0) for i in (1, 2, 3))
+        first = lead(goal, vector_bytes + 48 * d, unused)
         return Cost((sweep,), 0.03 + (passes + 1) * algebra, finish, held, first)
 
     def solve(self, run: Run, goal: Goal, attempt: Attempt) -> Solution:
