@@ -196,6 +196,16 @@ def test_kept_bands_are_given_up_as_the_basis_grows(store, reads, monkeypatch):
     assert [reads[band, 0] for band in range(40)] == expected
 
 
+@pytest.mark.parametrize("spare", [5e6, 7e6])
+def test_kept_bands_leave_the_basis_room_to_grow(spare, counts, rehearsals, store, monkeypatch):
+    capacities, create = [], Basis.__init__
+    monkeypatch.setattr(Basis, "__init__", lambda *a: capacities.append(a[1]) or create(*a))
+    path = store(np.tile(counts, (3, 1)), (100, 330))
+    PCA(5, memory_limit="1GB").fit(path)
+    PCA(5, memory_limit=least_budget(path) + 2 * spare).fit(path)
+    assert capacities[-1] == capacities[0]
+
+
 def test_a_gap_frees_the_work_that_it_cut_short(counts, rehearsals, store, monkeypatch):
     bases, alive, create = [], [], Basis.__init__
 

@@ -11,6 +11,7 @@ from pca_dask.blocks import Pass, Summary
 from pca_dask.errors import AccuracyError, ConvergenceWarning
 from pca_dask.fitting.job import Job
 from pca_dask.planning.plan import refusal
+from pca_dask.planning.room import USABLE_SPARE
 from pca_dask.planning.routes import Route, asked_for, choose_route, price_routes
 from pca_dask.solvers.base import Attempt, Goal, OutOfRangeError, Precision, Solution, Start
 from pca_dask.solvers.krylov.rehearsal import rehearsed
@@ -125,7 +126,7 @@ class Search:
         rival_passes = min(rivals, default=math.inf) / route.next_pass_seconds
         if asked_for(self.goal) != "auto":
             rival_passes = max(rival_passes, _PASSES_FOR_A_CHOSEN_KRYLOV)
-        spare = 0.8 * (memory - route.peak_bytes)
+        spare = USABLE_SPARE * (memory - route.late_bytes)
         return Attempt(route.precision, self._take_start, self._passes_left, rival_passes, spare)
 
     def _is_accurate(self, solution: Solution) -> bool:

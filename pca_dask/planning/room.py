@@ -8,6 +8,7 @@ from pca_dask.engine.schedule import Resources, Schedule
 from pca_dask.planning.lanes import ALLOCATED, Lanes, overhead
 from pca_dask.solvers.base import Lead
 
+USABLE_SPARE = 0.8  # of what a plan leaves, for the solver itself
 _FULL = 0.998
 _CHEAP_READS = 5e9  # bytes a second, from which bands are not worth keeping
 
@@ -30,9 +31,10 @@ class Room:
 
     def spend(self, may_rehearse: bool) -> tuple[Schedule, float, float]:
         """The schedule with its held bands, the peak of memory, and what the survey may use."""
-        schedule, lead, band = self.lanes.schedule, self.lead, self._band_bytes
+        schedule, lead, band = self.lanes.schedule, self.lead, self.band_bytes
         busy = [self._busy_bytes(i) for i in range(len(lead.unused_bytes) + 1)]
-        kept = [0 if self._reads_are_cheap else self._affordable(used, band) for used in busy]
+        wanted = [*busy[:-1], busy[-1] + lead.growth_bytes / USABLE_SPARE]
+        kept = [0 if self._reads_are_cheap else self._affordable(used, band) for used in wanted]
         peak = max(used + count * band for used, count in zip(busy, kept, strict=True))
 
         early_band, used = band * self.stored.block_copies, self._early_bytes
@@ -58,7 +60,7 @@ class Room:
         return self.stored.read_rate >= _CHEAP_READS
 
     @property
-    def _band_bytes(self) -> float:
+    def band_bytes(self) -> float:
         """What one more adds to each process."""
         band = self.stored.band_bytes(ROWS, self.lanes.schedule.step)
         return ALLOCATED * band / self.resources.processes

@@ -25,6 +25,7 @@ class Route:
     passes: int
     seconds: float
     peak_bytes: float
+    late_bytes: float  # the peak once the first passes are over
     kept_share: float = 0  # of the blocks, between passes
     survey_bytes: float = math.inf  # the room for decomposing a sample
 
@@ -73,7 +74,9 @@ def _price(
     finish = overhead(cost.finish_bytes, resources.threads)
     peak = max(finish, *(choice.peak_bytes for choice in lanes))
     seconds = cost.finish_seconds + sum(c.seconds * n for c, n in zip(lanes, repeats, strict=True))
-    route = Route(solver, goal, precision, lanes, int(min(sum(repeats), allowed)), seconds, peak)
+    route = Route(
+        solver, goal, precision, lanes, int(min(sum(repeats), allowed)), seconds, peak, peak
+    )
     if cost.lead and stored.n_samples is not None:
         route = _holding(route, Room(lanes[0], finish, cost.lead, stored, resources))
     return None if goal.hasty and not route.lanes[0].schedule.rehearsed_bands else route
@@ -90,6 +93,7 @@ def _holding(route: Route, room: Room) -> Route:
         lanes=(replace(lanes, schedule=schedule),),
         seconds=route.seconds - saved + added,
         peak_bytes=peak,
+        late_bytes=route.late_bytes + schedule.kept_by_pass[-1] * room.band_bytes,
         kept_share=kept[0],
         survey_bytes=survey_bytes,
     )

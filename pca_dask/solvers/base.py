@@ -135,6 +135,7 @@ class Lead:
     survey_bytes: float  # to decompose that many
     start_bytes: float  # the result of that
     unused_bytes: tuple[float, ...]  # of those held, during each of the first passes
+    growth_bytes: float  # that it would rather hold, after those, than keep bands
     rehearsed: tuple[int, ...]  # by each product with those rows alone
     least_rehearsed: int  # by the last, to be worth the work
     largest_share: float  # of all the rows, to rehearse on

@@ -31,9 +31,9 @@ def may_hasten(goal: Goal) -> bool:
     return block_width(replace(goal, hasty=True)) > block_width(goal)
 
 
-def lead(goal: Goal, start_bytes: float, unused_bytes: tuple[float, ...]) -> Lead:
+def lead(goal: Goal, start_bytes: float, unused_bytes: tuple[float, ...], growth: float) -> Lead:
     sampled, density = wanted_rows(goal), goal.layout.density
-    with_sample = partial(Lead, sampled, survey_bytes(goal), start_bytes, unused_bytes)
+    with_sample = partial(Lead, sampled, survey_bytes(goal), start_bytes, unused_bytes, growth)
     if goal.hasty:
         return with_sample((5 * sampled, _HASTY_ROWS), _LEAST_HASTY_ROWS, _HASTY_SHARE)
     if density is None:

@@ -40,7 +40,22 @@ def n_guesses(goal: Goal) -> int:
 def basis_rows(goal: Goal, precision: Precision, spare_bytes: float = 0) -> int:
     """How many rows the basis holds before it must restart."""
     b, d = block_width(goal), goal.layout.n_features
-    least = _LEAST_BLOCKS + _vectors_outweigh_entries(goal)
-    affordable = least + int(spare_bytes / (b * (d * precision.dtype.itemsize + 1000 * b)))
-    blocks = min(affordable, max(least, min(10, 600 // b)))
+    least, most = _basis_blocks(goal)
+    blocks = min(least + int(spare_bytes / _block_bytes(goal, precision)), most)
     return min(blocks * b + goal.rank * (precision is Precision.FULL), d + b)
+
+
+def basis_growth(goal: Goal, precision: Precision) -> float:
+    """The spare bytes that the basis can use. At its least size it converges far more slowly."""
+    least, most = _basis_blocks(goal)
+    return (most - least) * _block_bytes(goal, precision)
+
+
+def _basis_blocks(goal: Goal) -> tuple[int, int]:
+    least = _LEAST_BLOCKS + _vectors_outweigh_entries(goal)
+    return least, max(least, min(10, 600 // block_width(goal)))
+
+
+def _block_bytes(goal: Goal, precision: Precision) -> float:
+    b = block_width(goal)
+    return b * (goal.layout.n_features * precision.dtype.itemsize + 1000 * b)

@@ -17,7 +17,7 @@ from pca_dask.solvers.base import (
 from pca_dask.solvers.krylov import product as tiling
 from pca_dask.solvers.krylov.iteration import Iteration
 from pca_dask.solvers.krylov.rehearsal import lead
-from pca_dask.solvers.krylov.sizes import basis_rows, block_width
+from pca_dask.solvers.krylov.sizes import basis_growth, basis_rows, block_width
 
 _SPARSE_FLOPS, _CACHE_BYTES = 8e9, 2e6
 
@@ -60,7 +60,7 @@ class Krylov:
         held = basis + vector_bytes * (copies or goal.settings.feature_weights is not None)
         # The basis touches one more block of its memory after each pass.
         unused = tuple(size * d * max(rows - i * b, 0) for i in (1, 2, 3))
-        first = lead(goal, vector_bytes + 48 * d, unused)
+        first = lead(goal, vector_bytes + 48 * d, unused, basis_growth(goal, precision))
         return Cost((sweep,), 0.03 + (passes + 1) * algebra, finish, held, first)
 
     def solve(self, run: Run, goal: Goal, attempt: Attempt) -> Solution:
