@@ -81,10 +81,10 @@ def add_product(out: Array, a: Array, b: Array, *, alpha: float = 1.0, beta: flo
     if not len(b):
         out[...] = beta * out if beta else 0
         return
-    (c_order, lead), (a_plain, a_lead), (b_plain, b_lead) = map(_as_fortran, (out, a, b))
+    c_order, lead = _as_fortran(out)
     if not c_order:
-        add_product(out.T, b.T, a.T, alpha=alpha, beta=beta)
-        return
+        out, a, b = out.T, b.T, a.T
+    (a_plain, a_lead), (b_plain, b_lead) = map(_as_fortran, (a, b))
     forms = [b"N" if plain else b"T" for plain in (b_plain, a_plain)]
     sizes = out.shape[1], len(out), len(b)
     _call("gemm", out.dtype, *forms, *sizes, alpha, b, b_lead, a, a_lead, beta, out, lead)

@@ -138,9 +138,9 @@ def _price(
     peak = held + max(reading + waiting * sweep.summary_bytes * (bands > 1), merging)
     spare = resources.memory - overhead(peak, lanes * blas * team)
     ahead = int(max(spare, 0) / (1.5 * lanes * max(layout.reader_bytes(axis, band), 1)))
-    schedule = Schedule(axis, step, in_all, run, blas, team, any_order=sweep.any_order)
+    ahead = min(ahead, _MOST_BANDS_AHEAD)
     return Lanes(
-        replace(schedule, read_ahead=min(ahead, _MOST_BANDS_AHEAD)),
+        Schedule(axis, step, in_all, run, blas, team, any_order=sweep.any_order, read_ahead=ahead),
         read * share / layout.decoders(axis, band, team) + (in_all * team > 1) * _LANE_SECONDS,
         work * share / (1 + 0.95 * (team - 1) + sweep.blas_gain * (blas - 1)),
         overhead(peak, lanes * blas * team),

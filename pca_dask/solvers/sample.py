@@ -81,6 +81,10 @@ def draw(blocks: list[Block], goal: Goal, wants_start: bool, spare_bytes: float)
     return _thinned(blocks[:enough], most)
 
 
+def shape_of(sample: list[Block]) -> tuple[int, int]:
+    return sum(part.values.shape[0] for part in sample), sample[0].values.shape[1]
+
+
 def _thinned(blocks: list[Block], most_rows: int) -> list[Block]:
     share = -(-most_rows // len(blocks))
     return [b.part(slice(0, None, -(-b.values.shape[0] // share))) for b in blocks]
@@ -104,7 +108,7 @@ def decompose(sample: list[Block], goal: Goal, precision: Precision, n_guesses: 
 
 
 def _goal_of(sample: list[Block], goal: Goal, n_guesses: int = 0) -> Goal:
-    rows, d = sum(part.values.shape[0] for part in sample), sample[0].values.shape[1]
+    rows, d = shape_of(sample)
     count = goal.settings.count
     count = None if count is None else min(max(count, n_guesses), rows, d)
     weights = goal.settings.feature_weights
@@ -119,7 +123,7 @@ def _goal_of(sample: list[Block], goal: Goal, n_guesses: int = 0) -> Goal:
 
 def _by_columns(sample: list[Block]) -> Run:
     """A band at a time, since a copy of a wide sample costs more than its decomposition."""
-    n, d = sum(part.values.shape[0] for part in sample), sample[0].values.shape[1]
+    n, d = shape_of(sample)
     bands = list(spans(d, d if is_sparse(sample[0].values) else gram.tile_columns(n)))
 
     def run(task: Pass[Summary], sweep: int = 0) -> Summary:

@@ -13,7 +13,7 @@ from pca_dask.kernels.tiles import norm
 from pca_dask.solvers.base import Goal, OutOfRangeError, Precision, Start, squaring_error
 from pca_dask.solvers.krylov.sizes import n_guesses
 from pca_dask.solvers.rounding import FLOAT32_FLOOR
-from pca_dask.solvers.sample import SamplePCA, decompose, draw
+from pca_dask.solvers.sample import SamplePCA, decompose, draw, shape_of
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,7 @@ class Forecast:
 
 def survey(blocks: list[Block], goal: Goal, wants_start: bool, spare_bytes: float) -> Forecast:
     sample = draw(blocks, goal, wants_start, spare_bytes)
-    n_rows = sum(part.values.shape[0] for part in sample)
-    if n_rows < 2 or not any(part.weight for part in sample):
+    if shape_of(sample)[0] < 2 or not any(part.weight for part in sample):
         return Forecast(max(goal.precision, Precision.DOUBLE), goal.rank)
     try:
         with blas_threads_for(50 * sum(part.values.size for part in sample)):
