@@ -18,10 +18,10 @@ from pca_dask.engine.passes import Passes
 from pca_dask.fitting import job, search
 from pca_dask.kernels.folding import folded
 from pca_dask.kernels.threads import team_of
-from pca_dask.planning import lanes, routes
+from pca_dask.planning import lanes
 from pca_dask.sizes import parse_bytes
 from pca_dask.solvers import sample
-from pca_dask.solvers.krylov import rehearsal
+from pca_dask.solvers.krylov import iteration, needs, rehearsal
 from pca_dask.solvers.krylov.basis import Basis
 from pca_dask.storage import checkpoint
 
@@ -124,13 +124,13 @@ def rehearsals(monkeypatch):
     monkeypatch.setattr(sample, "_NARROW", 0)
     for module in sample, rehearsal:
         monkeypatch.setattr(module, "wanted_rows", lambda *arguments: 50)
-    changed, rehearsed = [], search.rehearsed
+    changed, rehearsed = [], iteration.rehearsed
 
     def watched(start, *arguments):
         changed.append((better := rehearsed(start, *arguments)) is not start)
         return better
 
-    monkeypatch.setattr(search, "rehearsed", watched)
+    monkeypatch.setattr(iteration, "rehearsed", watched)
     return changed
 
 
@@ -163,7 +163,7 @@ def test_a_rehearsed_start_gives_the_exact_answer(case, form, counts, rehearsals
 @pytest.mark.parametrize("form", [sparse.csr_array, np.asarray])
 def test_a_rehearsal_leaves_less_to_do(form, counts, rehearsals, monkeypatch):
     rehearsed = error_after_one_pass(form(counts), counts)
-    monkeypatch.setattr(search, "rehearsed", lambda start, *arguments: start)
+    monkeypatch.setattr(iteration, "rehearsed", lambda start, *arguments: start)
     assert rehearsed < error_after_one_pass(form(counts), counts) / 2
 
 
@@ -202,8 +202,9 @@ def test_kept_bands_leave_the_basis_room_to_grow(spare, counts, rehearsals, stor
     monkeypatch.setattr(Basis, "__init__", lambda *a: capacities.append(a[1]) or create(*a))
     path = store(np.tile(counts, (3, 1)), (100, 330))
     PCA(5, memory_limit="1GB").fit(path)
+    ample = capacities[-1]
     PCA(5, memory_limit=least_budget(path) + 2 * spare).fit(path)
-    assert capacities[-1] == capacities[0]
+    assert capacities[-1] == ample
 
 
 def test_a_gap_frees_the_work_that_it_cut_short(counts, rehearsals, store, monkeypatch):
@@ -227,36 +228,89 @@ def test_a_gap_frees_the_work_that_it_cut_short(counts, rehearsals, store, monke
 
 
 @pytest.fixture
-def hasty(rehearsals, monkeypatch):
-    monkeypatch.setattr(rehearsal, "_LEAST_HASTY_ROWS", 1000)
-    monkeypatch.setattr(routes, "_HASTY_DELAY", 0)
-    return signal(5000, 400, dtype="f4")
+def tall(rehearsals, monkeypatch):
+    """Variances that fall slowly, past the end of the block."""
+    monkeypatch.setattr(sample, "wanted_rows", lambda *arguments: 100)
+    monkeypatch.setattr(needs, "_FOCUSED_PASSES", np.inf)
+    rng = np.random.default_rng(0)
+    turn = np.linalg.qr(rng.standard_normal((400, 400)))[0]
+    return (rng.standard_normal((9000, 400)) / np.arange(1, 401) ** 0.6 @ turn + 0.1).astype("f4")
 
 
-@pytest.mark.parametrize("order", ["random", "sorted"])
-def test_a_hasty_fit_goes_on_until_it_is_right(order, hasty, store):
-    if order == "sorted":
-        hasty[-500:, :30] *= 8
-    pca, path = PCA(20), store(hasty, (100, 400))
-    assert pca.plan(path).passes == 2
-    assert_exact(pca.fit(path), hasty)
-    assert (pca.n_passes_ == 2) == (order == "random")
+@pytest.fixture
+def foresights(monkeypatch):
+    """How many products with the first rows were added to a basis, each time that some were."""
+    counts, widen = [], Basis.widen
+    monkeypatch.setattr(Basis, "widen", lambda *a: counts.append(len(a[1])) or widen(*a))
+    return counts
 
 
-def test_a_rehearsed_fit_resumes_to_the_same_answer(hasty, store, tmp_path, monkeypatch):
+def error_after_two_passes(model, x, decomposed, **fitting):
+    with pytest.warns(ConvergenceWarning):
+        model.set_params(max_passes=2, tol=1e-9).fit(x, **fitting)
+    true = np.linalg.svd(decomposed, compute_uv=False)[:20]
+    return np.abs(model.singular_values_ / true - 1).max()
+
+
+@pytest.mark.parametrize("case", ["plain", "standardised", "weighted", "uncentred"])
+def test_foresight_leaves_less_after_the_second_pass(case, tall, foresights, monkeypatch):
+    model, decomposed, fitting = PCA(20), centred(tall), {}
+    if case == "standardised":
+        model, decomposed = PCA(20, standardize=True), decomposed / decomposed.std(axis=0)
+    if case == "weighted":
+        fitting = {"sample_weight": (weights := np.where(np.arange(9000) < 3000, 3, 2))}
+        decomposed = centred(np.repeat(tall, weights, axis=0))
+    if case == "uncentred":
+        model, decomposed = TruncatedSVD(20), tall.astype(float)
+    foreseen = error_after_two_passes(model, tall, decomposed, **fitting)
+    assert foresights == [32]
+    monkeypatch.setattr(rehearsal, "_LEAST_SIGNAL", np.inf)
+    assert foreseen < error_after_two_passes(model, tall, decomposed, **fitting) / 3
+
+
+@pytest.mark.parametrize("first_rows", ["typical", "loud", "quiet", "few"])
+def test_first_rows_that_mislead_cost_foresight_at_most_a_pass(
+    first_rows, tall, foresights, store, monkeypatch
+):
+    weights = np.ones(9000, int)
+    if first_rows == "few":
+        weights[100:3000] = 0
+    if first_rows in ("loud", "quiet"):
+        tall[slice(2600) if first_rows == "loud" else slice(2600, None), :90] *= 1.5
+    monkeypatch.setattr(rehearsal, "_LEAST_SIGNAL", 0)
+    path = store(tall, (100, 400))
+    pca = PCA(20).fit(path, sample_weight=weights)
+    assert foresights
+    assert_exact(pca, tall[weights > 0])
+    monkeypatch.setattr(rehearsal, "_WORTH_FORESIGHT", np.inf)
+    assert pca.n_passes_ <= PCA(20).fit(path, sample_weight=weights).n_passes_ + 1
+
+
+def test_a_basis_that_foresight_widened_restarts_within_its_block(tall, foresights, monkeypatch):
+    widths, run = [], job.Job.run
+    monkeypatch.setattr(job.Job, "run", lambda *a: widths.append(a[1].vectors.shape[1]) or run(*a))
+    monkeypatch.setattr(iteration, "basis_rows", lambda *arguments: 4 * 64)
+    monkeypatch.setattr(iteration, "n_needed", lambda now, most: 32 if now.is_first else most)
+    assert_exact(PCA(20, tol=1e-11).fit(tall), tall)
+    assert foresights
+    assert widths[1:5] == [32, 64, 64, 64]
+
+
+def test_a_rehearsed_fit_resumes_to_the_same_answer(tall, foresights, store, tmp_path, monkeypatch):
     def interrupt(progress):
         if progress.stage.startswith("pass 2") and progress.done_bytes:
             raise KeyboardInterrupt
 
     monkeypatch.setattr(checkpoint, "_WORK_PER_SAVE", 0)
-    path, stages = store(hasty, (100, 400)), set()
+    path, stages = store(tall, (100, 400)), set()
     whole, pca = (PCA(20, checkpoint=tmp_path / "work") for _ in range(2))
     whole.fit(path)
     with pca_dask.progress(interrupt), pytest.raises(KeyboardInterrupt):
         pca.fit(path)
     with pca_dask.progress(lambda progress: stages.add(progress.stage)):
         pca.fit(path)
-    assert stages == {"pass 2 (randomized)"}
+    assert min(stages) == "pass 2 (randomized)"
+    assert len(foresights) == 3
     np.testing.assert_array_equal(pca.components_, whole.components_)
 
 
@@ -275,21 +329,22 @@ def test_a_resume_groups_its_sums_as_the_whole_fit_does(store, tmp_path, monkeyp
 
 
 @pytest.mark.parametrize("lazy", [False, True])
-def test_both_starts_on_a_cluster(lazy, hasty, wide, rehearsals, store):
+def test_both_starts_on_a_cluster(lazy, tall, wide, rehearsals, foresights, store):
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with (
         LocalCluster(n_workers=2, processes=False, protocol="tcp", **options) as cluster,
         Client(cluster),
     ):
-        for x, rows in (hasty, 100), (wide, 20):
+        for x, rows in (tall, 100), (wide, 20):
             data = da.from_array(x, (rows, -1)) + 0 if lazy else store(x, (rows, x.shape[1]))
             assert_exact(PCA(20).fit(data), x)
     assert rehearsals[0]
+    assert foresights
 
 
 @pytest.mark.filterwarnings("ignore:.*not stored")
-@pytest.mark.parametrize(("limit", "passes"), [("400MB", 3), ("1GB", 2), ("8GB", 3)])
-def test_haste_is_for_data_that_is_dear_to_read_again(limit, passes, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("limit", "passes"), [("400MB", 3), ("1GB", 2), ("8GB", 2)])
+def test_the_plan_counts_on_foresight_given_room(limit, passes, tmp_path, monkeypatch):
     monkeypatch.undo()
     zarr.create_array(tmp_path, shape=(40_000, 12_000), chunks=(1000, 12_000), dtype="f4")
     plan = PCA(20, memory_limit=limit).plan(pca_dask.open(tmp_path, fill_absent=True))

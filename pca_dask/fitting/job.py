@@ -98,9 +98,9 @@ class Job:
         with naming(self.source.features, self.source.origin):
             return self.passes.peek(PreparedLook(function, self.preparation), schedule)
 
-    def rehearse(self, task: Pass[Summary], schedule: Schedule, n_bands: int) -> Summary | None:
+    def rehearse(self, task: Pass[Summary], schedule: Schedule, n_bands: int) -> Summary:
         with naming(self.source.features, self.source.origin):
-            return self.passes.rehearse(PreparedPass(task, self.preparation), schedule, n_bands)
+            return self.passes.rehearse(PreparedPass(task, self.preparation), schedule, n_bands)  # type: ignore[return-value]
 
     def run(self, task: Pass[Summary], schedule: Schedule, name: str) -> Summary:
         stage = f"pass {self.n_passes + 1} ({name})"

@@ -13,8 +13,15 @@ from pca_dask.fitting.job import Job
 from pca_dask.planning.plan import refusal
 from pca_dask.planning.room import USABLE_SPARE
 from pca_dask.planning.routes import Route, asked_for, choose_route, price_routes
-from pca_dask.solvers.base import Attempt, Goal, OutOfRangeError, Precision, Solution, Start
-from pca_dask.solvers.krylov.rehearsal import rehearsed
+from pca_dask.solvers.base import (
+    Attempt,
+    Goal,
+    OutOfRangeError,
+    Precision,
+    Rehearsal,
+    Solution,
+    Start,
+)
 from pca_dask.solvers.survey import Forecast, survey
 
 _PASSES_FOR_A_CHOSEN_KRYLOV = 30  # before it may hand over to an exact solver
@@ -51,7 +58,7 @@ class Search:
             return unchanged
         look = partial(
             survey,
-            goal=route.goal,
+            goal=self.goal,
             wants_start=route.solver.iterates,
             spare_bytes=route.survey_bytes,
         )
@@ -63,12 +70,15 @@ class Search:
 
     def _take_start(self) -> Start | None:
         start, self._start = self._start or self._forecast().start, None
-        route, schedule = self.route, self.route.lanes[0].schedule
-        if start is None or not start.is_sampled or not schedule.rehearsed_bands:
-            return start
-        rehearse = partial(self._job.rehearse, schedule=schedule)
-        steps = [partial(rehearse, n_bands=count) for count in schedule.rehearsed_bands]
-        return rehearsed(start, steps, route.goal, route.precision)
+        return start
+
+    def _rehearsal(self, n_bands: int) -> Rehearsal:
+        schedule = self.route.lanes[0].schedule
+
+        def run(task: Pass[Summary], sweep: int = 0) -> Summary:
+            return self._job.rehearse(task, schedule, n_bands)
+
+        return Rehearsal(run, n_bands * schedule.step)
 
     def _move(self, changes: dict[str, Any]) -> bool:
         """Adopt the changed goal if it is new and some route can serve it."""
@@ -88,7 +98,7 @@ class Search:
 
     def _try_route(self) -> dict[str, Any]:
         """The changes that the goal needs: none if this route has met it."""
-        job, route, goal = self._job, self.route, self.route.goal
+        job, route, goal = self._job, self.route, self.goal
         passes_before = job.n_passes
 
         def run(task: Pass[Summary], sweep: int = 0) -> Summary:
@@ -127,7 +137,10 @@ class Search:
         if asked_for(self.goal) != "auto":
             rival_passes = max(rival_passes, _PASSES_FOR_A_CHOSEN_KRYLOV)
         spare = USABLE_SPARE * (memory - route.late_bytes)
-        return Attempt(route.precision, self._take_start, self._passes_left, rival_passes, spare)
+        rehearsals = tuple(map(self._rehearsal, route.lanes[0].schedule.rehearsed_bands))
+        return Attempt(
+            route.precision, self._take_start, self._passes_left, rival_passes, spare, rehearsals
+        )
 
     def _is_accurate(self, solution: Solution) -> bool:
         within = solution.errors <= self.goal.allowed_error(solution.singular_values)

@@ -43,7 +43,12 @@ def over_tiles(work: Callable[[slice], Any], length: int) -> Any:
 
 def multiply(small: Array, rows: Array) -> Array:
     out = np.empty((len(small), rows.shape[1]), rows.dtype)
-    add_product(out, np.ascontiguousarray(small, rows.dtype), rows, beta=0.0)
+    small = np.ascontiguousarray(small, rows.dtype)
+
+    def fill(columns: slice) -> None:
+        add_product(out[:, columns], small, rows[:, columns], beta=0.0)
+
+    side_by_side(fill, shares(rows.shape[1], team_size()))
     return out
 
 

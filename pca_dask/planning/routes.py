@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
 
 from pca_dask.blocks import COLUMNS, Layout
 from pca_dask.engine.schedule import Resources
@@ -10,16 +9,13 @@ from pca_dask.planning.lanes import Lanes, best_lanes, overhead
 from pca_dask.planning.room import Room
 from pca_dask.solvers import ALIASES, SOLVERS
 from pca_dask.solvers.base import Goal, Precision, Solver
-from pca_dask.solvers.krylov.rehearsal import may_hasten
 
 _KEEPING_READS = 1.3  # what a read into fresh memory costs
-_HASTY_DELAY = 1.05  # for the pass that it often fails to save
 
 
 @dataclass(frozen=True)
 class Route:
     solver: Solver
-    goal: Goal
     precision: Precision
     lanes: tuple[Lanes, ...]  # for each kind of pass
     passes: int
@@ -42,17 +38,8 @@ def price_routes(goal: Goal, stored: Layout, resources: Resources) -> list[Route
     for solver in SOLVERS:
         precision = next((p for p in solver.precisions if p >= goal.precision), None)
         if precision is not None and _applies(solver, goal):
-            priced = (_price(solver, precision, g, stored, resources) for g in _forms(solver, goal))
-            routes += sorted(filter(None, priced), key=partial(_burden, resources.memory))[:1]
+            routes += filter(None, [_price(solver, precision, goal, stored, resources)])
     return sorted(routes, key=lambda route: route.seconds)
-
-
-def _forms(solver: Solver, goal: Goal) -> list[Goal]:
-    return [goal, replace(goal, hasty=True)] if solver.iterates and may_hasten(goal) else [goal]
-
-
-def _burden(memory: int, route: Route) -> tuple[float, float]:
-    return max(route.peak_bytes, memory), route.seconds * (_HASTY_DELAY if route.goal.hasty else 1)
 
 
 def _applies(solver: Solver, goal: Goal) -> bool:
@@ -74,23 +61,25 @@ def _price(
     finish = overhead(cost.finish_bytes, resources.threads)
     peak = max(finish, *(choice.peak_bytes for choice in lanes))
     seconds = cost.finish_seconds + sum(c.seconds * n for c, n in zip(lanes, repeats, strict=True))
-    route = Route(
-        solver, goal, precision, lanes, int(min(sum(repeats), allowed)), seconds, peak, peak
-    )
-    if cost.lead and stored.n_samples is not None:
-        route = _holding(route, Room(lanes[0], finish, cost.lead, stored, resources))
-    return None if goal.hasty and not route.lanes[0].schedule.rehearsed_bands else route
+    route = Route(solver, precision, lanes, int(min(sum(repeats), allowed)), seconds, peak, peak)
+    if cost.lead is None or stored.n_samples is None:
+        return route
+    return _holding(route, Room(lanes[0], finish, cost.lead, stored, resources))
 
 
 def _holding(route: Route, room: Room) -> Route:
     schedule, peak, survey_bytes = room.spend(may_rehearse=route.precision is not Precision.FULL)
     (lanes,), n_bands = route.lanes, room.n_bands
-    kept = [schedule.kept_through(i) / n_bands for i in range(max(route.passes - 1, 1))]
+    rehearsed = max(schedule.rehearsed_bands, default=0) * schedule.step
+    spared = int(rehearsed >= room.lead.saving_rows and route.passes > 2)
+    kept = [schedule.kept_through(i) / n_bands for i in range(max(route.passes - spared - 1, 1))]
     saved = lanes.read_seconds * (sum(kept) - (_KEEPING_READS - 1) * kept[0])
+    saved += spared * lanes.seconds
     added = lanes.work_seconds * sum(schedule.rehearsed_bands) / n_bands
     return replace(
         route,
         lanes=(replace(lanes, schedule=schedule),),
+        passes=route.passes - spared,
         seconds=route.seconds - saved + added,
         peak_bytes=peak,
         late_bytes=route.late_bytes + schedule.kept_by_pass[-1] * room.band_bytes,

@@ -48,7 +48,6 @@ class Goal:
     krylov_passes: int = 3  # how many Krylov is expected to need
     stalled: bool = False  # whether Krylov has proved slow
     may_iterate: bool = True
-    hasty: bool = False  # whether Krylov is to do more arithmetic, in the hope of one read less
     weighted_count: int | None = None  # of samples, where weights make it differ from the rows
 
     def gain(self, moments: Moments, columns: slice = slice(None)) -> Array:
@@ -139,6 +138,7 @@ class Lead:
     rehearsed: tuple[int, ...]  # by each product with those rows alone
     least_rehearsed: int  # by the last, to be worth the work
     largest_share: float  # of all the rows, to rehearse on
+    saving_rows: float  # from which rehearsals are likely to save a pass
 
 
 @dataclass(frozen=True)
@@ -155,6 +155,14 @@ class Run(Protocol):
 
 
 @dataclass(frozen=True)
+class Rehearsal:
+    """A pass over the first rows alone. The next whole pass does not read them again."""
+
+    run: Run
+    n_rows: int
+
+
+@dataclass(frozen=True)
 class Attempt:
     """The terms on which a solver is started."""
 
@@ -163,6 +171,7 @@ class Attempt:
     passes_left: float = np.inf  # by the user's `max_passes`
     rival_passes: float = np.inf  # an exact solver costs as much as this many more
     spare_bytes: float = 0
+    rehearsals: tuple[Rehearsal, ...] = ()
 
 
 class Solver(Protocol):

@@ -19,6 +19,7 @@ from pca_dask.solvers.base import Goal, OutOfRangeError, Precision, Run, Start
 from pca_dask.solvers.rounding import FLOAT32_FLOOR
 
 _NARROW = 1024  # columns, up to which a sample is decomposed by its scatter matrix
+_REHEARSED = 30_000  # rows, from which rehearsals make up for a smaller sample
 _GRAM_RUNS = 4
 _FOLDED_COLUMNS, _ROWS_FOR_A_SHIFT = 6144, 8
 
@@ -46,7 +47,7 @@ def wanted_rows(goal: Goal, wants_start: bool = True) -> int:
     cheap = (
         0.35 * n if _folds(goal, wants_start) else min(n * (goal.layout.density or 1) / 8, 4e7 / d)
     )
-    most = 400 if goal.hasty else 600  # its rehearsals make up for that
+    most = 400 if n >= _REHEARSED and goal.layout.density is None else 600
     return max(int(min(most, cheap)), _least_rows(goal))
 
 

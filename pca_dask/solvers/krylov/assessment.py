@@ -11,7 +11,7 @@ from numpy.linalg import norm
 from pca_dask.blocks import Array
 from pca_dask.moments import EPS
 from pca_dask.solvers.base import Goal
-from pca_dask.solvers.krylov.basis import TIED, Estimates
+from pca_dask.solvers.krylov.estimates import TIED, Estimates
 from pca_dask.solvers.rounding import FLOAT32_FLOOR
 
 
@@ -100,7 +100,12 @@ class Assessment:
         """An unfound eigenvalue above this would make the result wrong."""
         return float(self.ceilings[-1])
 
-    @property
+    @cached_property
+    def hidden(self) -> float:
+        """Over 1 while a larger value than the last wanted one may not have been found."""
+        return self.found.hidden_overlap(self.n_settled, self.threshold)
+
+    @cached_property
     def mixing(self) -> float:
         """Over 1 while a wanted value may be only a mixture of a cluster's members.
 
@@ -117,6 +122,14 @@ class Assessment:
         nearby = norm(sliding_window_view(pulls, half + 1)[:count], axis=1)
         gaps = np.maximum(self.ceilings[:count] - found.ritz_values[half:][:count], 1e-100)
         return float((nearby / gaps)[self.allowed[:count] < 1].max(initial=0))
+
+    @property
+    def distance(self) -> float:
+        """At most 1 once the wanted values are accurate and no larger one can be hidden."""
+        if self.only_rounding_is_left:
+            return 0
+        doubt = min(max(self.hidden, self.mixing), 1e3)
+        return float(max(self.shortfall[: self.wanted].max(initial=0), doubt**2))
 
     @property
     def only_rounding_is_left(self) -> bool:

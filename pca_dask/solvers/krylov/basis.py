@@ -1,6 +1,5 @@
 """A block Krylov basis of a positive semidefinite operator A, and what can be read from it."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,23 +7,7 @@ from scipy import linalg
 
 from pca_dask.blocks import Array
 from pca_dask.kernels.rows import copy_as_unit_rows, inner, mix_in_place, multiply, row_products
-
-TIED = 1e-5  # values that differ by less may be equal but for rounding
-
-
-@dataclass(frozen=True)
-class Estimates:
-    """Eigenpairs, largest first. Vectors are columns of coordinates in the basis."""
-
-    ritz_values: Array
-    ritz_vectors: Array
-    residuals: Array  # of the Ritz vectors, in the coordinates of the newest block
-    overlaps: Array  # of the Ritz vectors with the random start, a row for each
-    values: Array  # Nystrom's, from A Q (Q'A Q)^-1 Q'A: half a pass better than Ritz's
-    vectors: Array
-    outside: Array  # the part of each of those vectors that A has not been applied to
-    asymmetry: Array  # the rounding that shows in each value
-    largest_pending: float  # A is at least this large where it has not been applied
+from pca_dask.solvers.krylov.estimates import Estimates, descending, estimate
 
 
 class Basis:
@@ -98,7 +81,7 @@ class Basis:
         earlier, faint = overlaps[:start] * lengths, 32 * self._eps
         for attempt in range(6):
             along, own = overlaps[:start], overlaps[start:]
-            squares, turn = _descending(own - along.T @ along)
+            squares, turn = descending(own - along.T @ along)
             # A direction too faint to measure is magnified and looked at again, and dropped
             # only if it is then still lost in rounding.
             kept = squares > (-1 if attempt == 0 else faint)
@@ -112,52 +95,16 @@ class Basis:
         return earlier
 
     def estimates(self) -> Estimates:
-        known = slice(self.locked, self._known)
-        measured = self._projected[known, known]
-        ritz, turn = _descending((measured + measured.T) / 2)
-        residuals = self._projected[self._known : self._end, known] @ turn
-        skew = turn.T @ (measured - measured.T) @ turn
-        # Dividing by a Ritz value that is only rounding would invent variance.
-        floor = np.abs(skew).max(initial=0) + self._eps * ritz.max(initial=0) + 1e-300
-        corner = (residuals / (ritz + floor)) @ residuals.T
-        values, vectors = _descending(np.block([[np.diag(ritz), residuals.T], [residuals, corner]]))
-        inside, outside = vectors[: len(ritz)], vectors[len(ritz) :]
-        return Estimates(
-            ritz,
-            turn,
-            residuals,
-            turn.T @ self._probe[known],
-            values,
-            np.vstack([turn @ inside, outside]),
-            np.linalg.norm(outside, axis=0),
-            _rounding(skew @ inside, ritz, values),
-            float(np.linalg.eigvalsh(corner).max(initial=0)),
-        )
+        rows, known = slice(self.locked, self._end), slice(self.locked, self._known)
+        return estimate(self._projected[rows, known], self._probe[rows], self._eps)
 
-    def _folded_probe(self, estimates: Estimates, first: int, value: float) -> Array:
-        """For an eigenvector u of that eigenvalue, u'v = u'r / (value - ritz) for a Ritz pair."""
-        gaps = np.maximum(value - estimates.ritz_values[first:], 1e-16 * value + 1e-150)
-        return (
-            self._probe[self._known : self._end]
-            + (estimates.residuals[:, first:] / gaps) @ estimates.overlaps[first:]
-        )
+    def widen(self, rows: Array) -> Array:
+        """Make the rows' new directions pending too, and return their pending coordinates."""
+        return self._extend(rows)[self._known :]
 
-    def hidden_overlap(self, estimates: Estimates, n_found: int, value: float) -> float:
-        """The most that an unfound eigenvector above `value` can overlap the random start.
-
-        Any fixed direction overlaps r standard normal vectors by about sqrt(r), so a bound well
-        under that shows that no such eigenvector exists. Residuals alone cannot show this.
-        """
-        folded = self._folded_probe(estimates, n_found, value)
-        return float(np.linalg.norm(folded, 2)) if folded.size else 0.0
-
-    def focus(self, estimates: Estimates, pairs: range, n_found: int | None, value: float) -> None:
-        """Bring forward the pending rows that those pairs need and, given `n_found`, the probe."""
-        needs = [estimates.residuals[:, pairs.start : pairs.stop]]
-        if n_found is not None:
-            needs.append(self._folded_probe(estimates, n_found, value))
-        needs.append(estimates.residuals[:, pairs.stop :])
-        turn = linalg.qr(np.hstack(needs), check_finite=False)[0].T
+    def focus(self, directions: Array) -> None:
+        """Bring forward the pending rows that span those columns of coordinates, in order."""
+        turn = linalg.qr(directions, check_finite=False)[0].T
         rows = slice(self._known, self._end)
         mix_in_place(self.pending, turn)
         self._projected[rows], self._probe[rows] = (
@@ -174,13 +121,13 @@ class Basis:
         found = multiply(coordinates.T, self._rows[self.locked : self.locked + len(coordinates)])
         return np.vstack([self._rows[: self.locked], found]) if self.locked else found
 
-    def restart(self, estimates: Estimates, value: float) -> None:
+    def restart(self, estimates: Estimates, value: float, n_products: int) -> None:
         """Make room by keeping only the leading Ritz vectors and the pending rows."""
         start, width = self.locked, len(self.pending)
-        room = len(self._rows) - start - 2 * width
-        keep = min(max(room * 2 // 3, min(room, width)), len(estimates.ritz_values))
+        room = len(self._rows) - start - width - n_products
+        keep = min(max(room * 2 // 3, min(room, n_products)), len(estimates.ritz_values))
         turn = np.ascontiguousarray(estimates.ritz_vectors[:, :keep].T)
-        probe = estimates.overlaps[:keep], self._folded_probe(estimates, keep, value)
+        probe = estimates.overlaps[:keep], estimates.folded_probe(keep, value)
         mix_in_place(self._rows[start : self._known], turn)
         kept, pending = slice(start, start + keep), slice(start + keep, start + keep + width)
         for row in range(width):
@@ -198,14 +145,3 @@ class Basis:
         guesses = self._rows[self.locked + count : self.locked + len(turn)]
         self.locked += count
         return guesses
-
-
-def _rounding(skew: Array, ritz: Array, values: Array) -> Array:
-    """Rounding between tied values spreads them, and the more the wider the tie is."""
-    tied = np.abs(ritz[:, None] - values) < TIED * values
-    return np.maximum(np.linalg.norm(skew, np.inf, axis=0), np.linalg.norm(skew * tied, axis=0))
-
-
-def _descending(matrix: Array) -> tuple[Array, Array]:
-    values, vectors = linalg.eigh(matrix, driver="evd", check_finite=False)
-    return np.maximum(values[::-1], 0), np.ascontiguousarray(vectors[:, ::-1])

@@ -9,28 +9,27 @@ import numpy as np
 from pca_dask.blocks import Array
 from pca_dask.kernels.rows import orthonormalised, threads_for_rows
 from pca_dask.kernels.threads import blas_threads_for
-from pca_dask.kernels.tiles import norm
 from pca_dask.moments import EPS, Moments
 from pca_dask.solvers import spectrum
 from pca_dask.solvers.base import Attempt, Goal, Precision, Run, Solution, Start, rounding_error
 from pca_dask.solvers.krylov.assessment import Assessment
 from pca_dask.solvers.krylov.basis import Basis
+from pca_dask.solvers.krylov.needs import n_needed, needs_of
 from pca_dask.solvers.krylov.operator import ScatterOperator
+from pca_dask.solvers.krylov.rehearsal import foreseen, rehearsed
 from pca_dask.solvers.krylov.sizes import RANDOM_ROWS, basis_rows, block_width, n_guesses
 
 _PATIENCE = {Precision.SINGLE: 12, Precision.DOUBLE: 100, Precision.FULL: 100}
 _PASSES_FOR_A_NEW_START = 4
-_FOCUSED_PASSES = 2.25  # left, from which narrower ones lose less than they save
-_DONE = 0.2  # of the allowed error
-_NEIGHBOURS = 4
 
 
 class Iteration:
     def __init__(self, run: Run, goal: Goal, attempt: Attempt) -> None:
         d = goal.layout.n_features
         start = attempt.take_start() or Start(Moments(1, np.zeros(d), np.ones(d)), np.empty((0, d)))
-        self._goal, self._attempt, self._width = goal, attempt, block_width(goal)
-        self._operator = ScatterOperator(run, goal, attempt.precision, start.moments)
+        start = rehearsed(start, goal, attempt)
+        self._run, self._goal, self._attempt, self._width = run, goal, attempt, block_width(goal)
+        self._operator = ScatterOperator(goal, attempt.precision, start.moments)
         self._random = np.random.default_rng(goal.settings.seed)
         capacity = basis_rows(goal, attempt.precision, attempt.spare_bytes)
         self._basis = Basis(capacity, d, attempt.precision.dtype)
@@ -44,7 +43,7 @@ class Iteration:
         while True:
             self._step()
             now = self._assess()
-            self._history.append(self._distance(now))
+            self._history.append(now.distance)
             retry = self._verdict(now)
             is_last = self._passes >= self._attempt.passes_left
             may_lack_copies = retry == {} and self._may_lack_copies(now)
@@ -67,13 +66,15 @@ class Iteration:
         guesses = guesses[: n_guesses(self._goal)]
         with self._algebra():
             self._n_random = self._basis.begin(guesses, self._width, self._random)
-        self._history, self._n_applied = [], self._width
+        self._history, self._n_applied, self._least_value = [], self._width, 0.0
 
     def _step(self) -> None:
         operator, basis = self._operator, self._basis
         while True:
             gain, was_measured = operator.gain, operator.measured
-            products = operator.apply(basis.pending[: self._n_applied])
+            products = operator.apply(
+                basis.pending[: self._n_applied], self._run, self._least_value
+            )
             self._passes += 1
             usable = operator.measured
             if not was_measured and self._goal.settings.standardize:
@@ -101,18 +102,11 @@ class Iteration:
             found,
             self._locked_values,
             count=spectrum.choose_count(self._goal, self._operator.moments, roots),
-            width=len(self._basis.pending) or self._width,
+            width=min(len(self._basis.pending), self._width) or self._width,
             cancelled=cancelled,
             is_first=not self._history,
             float32_slip=self._operator.slip if is_single else None,
         )
-
-    def _distance(self, now: Assessment) -> float:
-        """At most 1 once the wanted values are accurate and no larger one can be hidden."""
-        if now.only_rounding_is_left:
-            return 0
-        hidden = max(self._hidden(now), now.mixing)
-        return float(max(now.shortfall[: now.wanted].max(initial=0), min(hidden, 1e3) ** 2))
 
     def _verdict(self, now: Assessment) -> dict[str, Any] | None:
         """{} when done, changes to the goal when another plan is needed, None to go on."""
@@ -160,41 +154,29 @@ class Iteration:
         return has_time and self._n_random < now.wanted and now.has_tie(size)
 
     def _prepare_next(self, now: Assessment) -> None:
-        """Near the end, a pass needs only the residuals that are still too large."""
         basis, found = self._basis, now.found
-        is_near = math.log(2 * self._history[-1] + 1) < _FOCUSED_PASSES * now.rate
-        pairs = self._unfinished(now)
-        for_probe, count = self._hidden(now) > 1, len(basis.pending)
-        if (is_near or not pairs) and not now.too_coarse.any():  # locking needs every residual
-            count = min(count, -(-(len(pairs) + for_probe * self._n_random) // 4) * 4) or count
+        most = min(len(basis.pending), self._width)
+        count = n_needed(now, most)
+        self._n_applied, self._least_value = count, now.threshold
         if not basis.has_room_for(count):
-            basis.restart(found, now.threshold)
+            basis.restart(found, now.threshold, most)
             found = basis.estimates()
-        if count < len(basis.pending):
-            with self._algebra():
-                basis.focus(found, pairs, now.n_settled if for_probe else None, now.threshold)
-        self._n_applied = count
-
-    def _unfinished(self, now: Assessment) -> range:
-        """The pairs that need more work, and the next few, from which they must be told apart."""
-        if now.mixing > 1:
-            return range(now.wanted + _NEIGHBOURS)
-        if (now.shortfall[: now.wanted] <= 1).all():
-            return range(0)
-        rough = (now.truncation > _DONE * now.allowed) | (now.shortfall > 1)
-        return range(int(rough.argmax()), now.wanted + _NEIGHBOURS)
-
-    def _hidden(self, now: Assessment) -> float:
-        return self._basis.hidden_overlap(now.found, now.n_settled, now.threshold)
+        if count == len(basis.pending):
+            return
+        needs, rehearsals = needs_of(now, found), self._attempt.rehearsals
+        directions = needs.directions
+        # Only a narrower second pass leaves the plan room for one more rehearsal and its result.
+        if rehearsals and self._passes == 1 and count <= 0.7 * self._width:
+            directions = foreseen(needs.first(count), now, basis, self._operator, rehearsals[-1])
+        with self._algebra():
+            basis.focus(directions)
 
     def _larger_rank(self, now: Assessment) -> int:
         """For a variance fraction: no later value is larger than the last one that is trusted."""
         found, count = now.found, now.count
         trusted = found.values[: self._goal.rank]
-        total = (norm(self._goal.norms(self._operator.moments)) / self._operator.unit) ** 2
-        missing = (
-            (self._goal.settings.fraction or 0) * total - trusted.sum() - self._locked_values.sum()
-        )
+        wanted = (self._goal.settings.fraction or 0) * self._operator.trace
+        missing = wanted - trusted.sum() - self._locked_values.sum()
         at_least = len(trusted) + int(missing / max(trusted[-1], 1e-12))
         reached = count < len(found.values)
         return min(count + 4 if reached else max(2 * count, at_least), *self._goal.layout.shape)
@@ -220,7 +202,7 @@ class Iteration:
         count = max(min(int(coarse.argmax()), int((ritz > 1e-4 * ritz[0]).sum())), 1)
         # Locking is for good, so nothing larger may turn up later: no copy, and nothing hidden.
         count = min(count, now.cluster_end(self._n_random))
-        hidden = self._basis.hidden_overlap(found, count, now.ceilings[count - 1])
+        hidden = found.hidden_overlap(count, now.ceilings[count - 1])
         residuals = np.linalg.norm(found.residuals[:, :count], axis=0)
         first = self._locked_values.max(initial=ritz[0])
         inexact = (residuals / (4 * EPS * np.sqrt(ritz[:count] * first))).max()
@@ -241,9 +223,10 @@ class Iteration:
     def _solution(self, now: Assessment, errors: Array, retry: dict[str, Any]) -> Solution:
         goal, moments, precision = self._goal, self._operator.moments, self._attempt.precision
         kept = self._roots(now.values[: now.count])
-        components = self._basis.combine(now.found.vectors[:, : len(errors)])[: len(kept)]
-        if precision is Precision.SINGLE:
-            components = orthonormalised(components)
+        with self._algebra():
+            components = self._basis.combine(now.found.vectors[:, : len(errors)])[: len(kept)]
+            if precision is Precision.SINGLE:
+                components = orthonormalised(components)
         errors = np.concatenate([np.zeros(self._basis.locked), errors])[: len(kept)]
         score_norms = kept
         if not goal.settings.center:

@@ -171,9 +171,15 @@ class _ShiftedTiles:
         self._step = self._width if self._keeps else TILE_COLUMNS
         self._room = scratch.shaped(len(values) * self._step)
         self._are_shifted = False
+        suits_blas = values.dtype == self._room.dtype and values.flags.c_contiguous
+        self._is_plain = suits_blas and values.flags.aligned and roots is None and not shift.any()
 
     def __iter__(self) -> Iterator[tuple[slice, Array]]:
         n = len(self.values)
+        if self._is_plain:
+            columns = slice(self._first, self._first + self._width)
+            yield columns, self.values[:, columns]
+            return
         for band in spans(self._width, self._step):
             columns = slice(self._first + band.start, self._first + band.stop)
             tile = self._room[: n * (band.stop - band.start)].reshape(n, -1)

@@ -1,64 +1,81 @@
-"""Improve a sample's guesses by products with the first rows, which cost no read of their own.
+"""Learn from products with the first rows, which cost no read of their own."""
 
-The error of a start falls as one over the rows that it has seen, and so does that of every pass
-after it.
-"""
-
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+import math
 from functools import partial
-from typing import Any
 
-from pca_dask.blocks import Array, Pass
-from pca_dask.kernels.rows import threads_for_rows
-from pca_dask.solvers.base import Goal, Lead, OutOfRangeError, Precision, Start
+import numpy as np
+
+from pca_dask.blocks import Array
+from pca_dask.kernels.rows import multiply, threads_for_rows
+from pca_dask.solvers.base import Attempt, Goal, Lead, OutOfRangeError, Precision, Rehearsal, Start
+from pca_dask.solvers.krylov.assessment import Assessment
 from pca_dask.solvers.krylov.basis import Basis
+from pca_dask.solvers.krylov.needs import Needs, passes_to_go
 from pca_dask.solvers.krylov.operator import ScatterOperator
-from pca_dask.solvers.krylov.sizes import block_width
 from pca_dask.solvers.sample import survey_bytes, wanted_rows
 
 _SPARSE_STEPS = 3
-_USUAL_ROWS, _HASTY_ROWS, _LEAST_HASTY_ROWS = 6000, 30_000, 12_000
-_SPARSE_SHARE, _USUAL_SHARE, _HASTY_SHARE = 0.1, 0.2, 0.36  # of the rows, at most
-_MOST_HASTY_RANK = 32  # past it, the wider block costs more than the pass that it saves
-
-
-def may_hasten(goal: Goal) -> bool:
-    is_first_try = goal.krylov_passes == Goal.krylov_passes and goal.settings.fraction is None
-    is_tall = goal.layout.shape[0] * _HASTY_SHARE >= _LEAST_HASTY_ROWS
-    if not (is_first_try and is_tall and goal.rank <= _MOST_HASTY_RANK):
-        return False
-    return block_width(replace(goal, hasty=True)) > block_width(goal)
+_MOST_ROWS, _SAVING_ROWS = 30_000, 9000
+_SPARSE_SHARE, _DENSE_SHARE = 0.1, 0.3  # of the rows, at most
+_MOST_SAVING_RANK = 32
+_WORTH_FORESIGHT = 0.7  # passes to go
+_LEAST_SIGNAL = 8  # over the noise of the sampling, for foresight to gain more than it spoils
 
 
 def lead(goal: Goal, start_bytes: float, unused_bytes: tuple[float, ...], growth: float) -> Lead:
     sampled, density = wanted_rows(goal), goal.layout.density
     with_sample = partial(Lead, sampled, survey_bytes(goal), start_bytes, unused_bytes, growth)
-    if goal.hasty:
-        return with_sample((5 * sampled, _HASTY_ROWS), _LEAST_HASTY_ROWS, _HASTY_SHARE)
     if density is None:
-        return with_sample((_USUAL_ROWS,), 4 * sampled, _USUAL_SHARE)
+        saving = _SAVING_ROWS if goal.rank <= _MOST_SAVING_RANK else math.inf
+        return with_sample((2 * sampled, _MOST_ROWS), 4 * sampled, _DENSE_SHARE, saving)
     least = max(4 * sampled, int(4 * goal.rank / density))  # more entries than the guesses have
-    return with_sample((least,) * _SPARSE_STEPS, least, _SPARSE_SHARE)
+    return with_sample((least,) * _SPARSE_STEPS, least, _SPARSE_SHARE, math.inf)
 
 
-def rehearsed(
-    start: Start, steps: Sequence[Callable[[Pass[Any]], Any]], goal: Goal, precision: Precision
-) -> Start:
-    """Each step runs a pass over some of the first rows."""
-    if not len(rows := start.components):
+def rehearsed(start: Start, goal: Goal, attempt: Attempt) -> Start:
+    """The error of a start falls as one over the rows that it has seen."""
+    if not (attempt.rehearsals and start.is_sampled and len(rows := start.components)):
         return start
-    coming = iter(steps)
-    operator = ScatterOperator(
-        lambda task, sweep=0: next(coming)(task), goal, precision, start.moments
-    )
+    moments, measured_rows = start.moments, 0
     try:
-        rows = operator.apply(rows)
-        for _ in steps[1:]:
-            rows = operator.apply(_orthonormal(rows, precision))
+        for rehearsal in attempt.rehearsals:
+            if measured_rows:
+                rows = _orthonormal(rows, attempt.precision)
+            if rehearsal.n_rows > measured_rows:  # a better mean saves the fit digits
+                operator = ScatterOperator(goal, attempt.precision, moments)
+            rows = operator.apply(rows, rehearsal.run)
+            moments, measured_rows = operator.moments, rehearsal.n_rows
     except OutOfRangeError:
         return start
-    return Start(operator.moments, rows)
+    return Start(moments, rows)
+
+
+def foreseen(
+    needs: Needs, now: Assessment, basis: Basis, operator: ScatterOperator, rehearsal: Rehearsal
+) -> Array:
+    """Directions that are a pass ahead of the needs, as far as the first rows can tell.
+
+    The exact correction for a residual r is (value - A)^-1 r. If what is left of A lies between 0
+    and b, the best linear stand-in for that is (value - b + A) r, and the first rows give A r.
+    They only choose directions: every value and error still comes from whole passes.
+    """
+    found, n_samples = now.found, now.goal.layout.shape[0]
+    n_guesses = len(found.ritz_values) - found.overlaps.shape[1]
+    beyond = max(found.values[max(n_guesses - 1, 0)], found.largest_pending)
+    noise = (operator.trace - found.values[:n_guesses].sum()) * (
+        1 / rehearsal.n_rows - 1 / n_samples
+    )
+    if passes_to_go(now) < _WORTH_FORESIGHT or beyond < _LEAST_SIGNAL * noise:
+        return needs.directions
+    plain = needs.directions / np.maximum(np.linalg.norm(needs.directions, axis=0), 1e-300)
+    with threads_for_rows(*basis.pending.shape):
+        rows = multiply(plain.T, basis.pending)
+    products, share = operator.apply_in_part(rows, rehearsal.run)
+    with threads_for_rows(*basis.pending.shape):
+        ahead = basis.widen(products) / (share or np.inf)
+    ahead *= np.linalg.norm(ahead, axis=0) < 1.5 * beyond  # or those rows are unlike the rest
+    ahead[: len(plain)] += plain * np.maximum(needs.values - beyond, beyond / 100)
+    return ahead
 
 
 def _orthonormal(rows: Array, precision: Precision) -> Array:

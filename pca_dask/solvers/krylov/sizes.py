@@ -18,8 +18,7 @@ def _spare_vectors(goal: Goal) -> int:
     rank = goal.rank
     usual = max(min(2 * rank + 4, 44), 22)
     if goal.layout.density is None:
-        # Where variances fall about as 1 / i, two passes need a block of five times the rank.
-        return int(3.8 * rank) if goal.hasty else max(usual, rank // 2)
+        return max(usual, rank // 2)
     if _vectors_outweigh_entries(goal):
         return max(11, rank // 5)
     return max(min(usual, 28), rank // 2)  # reads are cheap there, and products dear

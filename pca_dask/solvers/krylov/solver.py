@@ -46,7 +46,7 @@ class Krylov:
             rows = min(n, tiling.SPARSE_TILE_ROWS, max(int(2e6 / (d * density)), 2 * good_step))
             scratch, shares, helper = vector_bytes + rows * b * size, b // 16, 0
         flushes = size == 4 and n > tiling.FLOAT32_ROWS
-        passes = goal.krylov_passes * (3 if precision is Precision.FULL else 1) - goal.hasty
+        passes = goal.krylov_passes * (3 if precision is Precision.FULL else 1)
         lane_bytes = vector_bytes + 8 * b * d * flushes + scratch + 16 * d
         summary_bytes = 8 * b * d if flushes else vector_bytes
         sweep = Sweep(seconds, lane_bytes, summary_bytes, good_step, repeats=passes, any_order=True)
