@@ -33,6 +33,7 @@ class Work:
 
 class Executor(Protocol):
     waves_ahead: int  # how many may be started before the last one's result is taken
+    is_local: bool  # whether tasks get their arguments themselves, and not copies
 
     def resources(self, memory_limit: str | float | None) -> Resources: ...
 
@@ -57,6 +58,7 @@ class Executor(Protocol):
 
 class Threads:
     waves_ahead = 0
+    is_local = True
 
     def __init__(self) -> None:
         self._stop = threading.Event()

@@ -4,7 +4,7 @@ import itertools
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from dask.task_spec import List, Task
@@ -38,6 +38,16 @@ def joined_waves(waves: list[Wave], any_order: bool) -> list[Wave]:
     return [Wave(feeds, {}, waves[-1].end)]
 
 
+def used_up(wave: Wave) -> Wave:
+    """A wave that is held in this process, with each block freed once its lane has had it."""
+    return replace(wave, feeds=[Task(None, _emptying, feed) for feed in wave.feeds])
+
+
+def _emptying(blocks: list[Block]) -> Iterator[Block]:
+    while blocks:
+        yield blocks.pop(0)
+
+
 class Feeder(Protocol):
     def bands(self, schedule: Schedule, start: int) -> Iterator[Any]: ...
 
@@ -61,7 +71,7 @@ class Reading:
         if self.ahead and len(self.bands) > 1:
             return self._overlapped()
         read = self.source.reader()
-        return (self._block(read, band) for band in self.bands)
+        return (self.block(read, band) for band in self.bands)
 
     def _overlapped(self) -> Iterator[Block]:
         """Readers take turns, so that none overwrites a block that is still in use."""
@@ -69,7 +79,7 @@ class Reading:
         coming: deque[Any] = deque()
         with ThreadPoolExecutor(self.ahead + 1, "pca-dask-read") as pool:
             for read, band in zip(readers, self.bands, strict=False):
-                coming.append(pool.submit(self._block, read, band))
+                coming.append(pool.submit(self.block, read, band))
                 if len(coming) > self.ahead:
                     yield coming.popleft().result()
             while coming:
@@ -77,9 +87,9 @@ class Reading:
 
     def kept(self) -> list[Block]:
         with team_of(self.team):
-            return [self._block(self.source.reader(), band) for band in self.bands]
+            return [self.block(self.source.reader(), band) for band in self.bands]
 
-    def _block(self, read: Any, band: slice) -> Block:
+    def block(self, read: Any, band: slice) -> Block:
         across = slice(0, self.source.layout.shape[1 - self.axis])
         rows, columns = (band, across) if self.axis == ROWS else (across, band)
         return Block(read(rows, columns), rows.start, columns.start)

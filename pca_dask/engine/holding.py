@@ -35,11 +35,11 @@ class Holding:
             w for start, w in zip(starts, self._waves.values(), strict=False) if start < n_bands
         ]
 
-    def keep(self, n_bands: int) -> bool:
-        """Let go of the waves that reach past so many bands. Says whether there were any."""
-        had_more = max(self._waves, default=0) > n_bands
+    def keep(self, n_bands: int) -> int:
+        """Let go of the waves that reach past so many bands, and count them."""
+        before = len(self._waves)
         self._waves = {end: wave for end, wave in self._waves.items() if end <= n_bands}
-        return had_more
+        return before - len(self._waves)
 
     @property
     def first_bands(self) -> int:

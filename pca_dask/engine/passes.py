@@ -12,10 +12,11 @@ import numpy as np
 from pca_dask.blocks import Block, Fold, Pass, Summary
 from pca_dask.engine import graphs
 from pca_dask.engine.executors import Executor
-from pca_dask.engine.feeds import Reading, Wave, feeder_for, joined_waves
+from pca_dask.engine.feeds import Reading, Wave, feeder_for, joined_waves, used_up
 from pca_dask.engine.holding import Holding
 from pca_dask.engine.progress import Meter
 from pca_dask.engine.schedule import Schedule
+from pca_dask.engine.standing import StandingReaders
 from pca_dask.readers.source import Source
 from pca_dask.storage.checkpoint import Bookmark
 from pca_dask.storage.locations import is_url
@@ -31,6 +32,7 @@ class Passes:
         self._source, self._executor, self._processes = source, executor, processes
         self._feeder = feeder_for(source, executor)
         self._held = Holding(self._feeder, executor)
+        self._standing: StandingReaders | None = None
 
     def peek(self, function: Callable[[list[Block]], Result], schedule: Schedule) -> Result | None:
         """Apply a function to the first blocks. The next pass then starts without a read."""
@@ -47,6 +49,7 @@ class Passes:
     def forget(self, first_wave_too: bool = False) -> None:
         """Let go of all but the first wave, before a route that has made no room for more."""
         self._held.keep(0 if first_wave_too else self._held.first_bands)
+        self._standing = None
 
     def rehearse(self, task: Pass[Summary], schedule: Schedule, n_bands: int) -> Summary | None:
         """The summary of the first bands alone."""
@@ -161,23 +164,35 @@ class Passes:
         start, ends = bookmark.position, [0, *(wave.end for wave in waiting)]
         waiting = waiting[ends.index(start) :] if start in ends else []
         unread = self._unread_waves(schedule, bookmark, waiting[-1].end if waiting else start)
-        must_free_first = self._held.keep(schedule.kept_bands)
+        n_dropped = self._held.keep(schedule.kept_bands)
         if waiting and not bookmark.is_saved:  # a checkpoint needs the ends of the waves
-            if not must_free_first:
-                waiting += itertools.islice(unread, 1)
-            waiting = joined_waves(waiting, schedule.any_order)
+            waiting = self._joined(waiting, n_dropped, unread, schedule.any_order)
         while waiting:
             yield waiting.pop(0)
         yield from unread
 
+    def _joined(
+        self, held: list[Wave], n_dropped: int, unread: Iterator[Wave], any_order: bool
+    ) -> list[Wave]:
+        """As few waves as let the last `n_dropped` be freed before any lane reads on."""
+        n_kept = len(held) - n_dropped
+        in_place = self._executor.is_local and not held[0].is_dask
+        if n_dropped and n_kept and any_order and in_place:
+            # Those go first, since a lane still has its last block while it reads the next.
+            held, n_dropped = [*map(used_up, held[n_kept:]), *held[:n_kept]], 0
+        return joined_waves([*held, *itertools.islice(unread, not n_dropped)], any_order)
+
     def _unread_waves(self, schedule: Schedule, bookmark: Bookmark, start: int) -> Iterator[Wave]:
+        # A resumed fit must add its bands in the same order, and has no last band.
+        stands = schedule.keeps_last and self._executor.is_local and not bookmark.is_saved
+        self._standing = (self._standing or StandingReaders(self._source)) if stands else None
         bands = self._feeder.bands(schedule, start)
         while first := list(itertools.islice(bands, 1)):
             each, self._processes = self._executor.spread(schedule.lanes)  # workers come and go
             now = replace(schedule, lanes=each * self._processes)
             size = self._wave_size(now, bookmark)
             some = first + list(itertools.islice(bands, size and size - 1))
-            yield self._feeder.wave(now, some, now.lanes)
+            yield (self._standing or self._feeder).wave(now, some, now.lanes)
 
     def _wave_size(self, schedule: Schedule, bookmark: Bookmark) -> int | None:
         size = self._feeder.wave_size(schedule)

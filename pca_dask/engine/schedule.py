@@ -22,6 +22,7 @@ class Schedule:
     regular: bool = False  # whether bands start at multiples of `step`, whatever the chunks
     any_order: bool = False  # whether a lane may take bands that are not consecutive
     kept_by_pass: tuple[int, ...] = (0,)  # the first bands, which stay; the last count goes on
+    keeps_last: bool = False  # whether each lane's last band may stay too, in its reader
     pass_index: int = 0
     peeked_bands: int = 0  # the first ones, if a peek is to see more than one for each lane
     rehearsed_bands: tuple[int, ...] = ()  # the first ones, for each trial of a pass on them

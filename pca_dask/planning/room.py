@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from pca_dask.blocks import ROWS, Layout
 from pca_dask.engine.schedule import Resources, Schedule
@@ -29,31 +30,64 @@ class Room:
         bands = math.ceil(self.stored.shape[ROWS] / self.lanes.schedule.step)
         return bands * (1 + (self.lanes.rereads > 1))
 
-    def spend(self, may_rehearse: bool) -> tuple[Schedule, float, float]:
-        """The schedule with its held bands, the peak of memory, and what the survey may use."""
-        schedule, lead, band = self.lanes.schedule, self.lead, self.band_bytes
-        busy = [self._busy_bytes(i) for i in range(len(lead.unused_bytes) + 1)]
-        wanted = [*busy[:-1], busy[-1] + lead.growth_bytes / USABLE_SPARE]
-        kept = [0 if self._reads_are_cheap else self._affordable(used, band) for used in wanted]
-        peak = max(used + count * band for used, count in zip(busy, kept, strict=True))
-
-        early_band, used = band * self.stored.block_copies, self._early_bytes
-        most = max(self._affordable(used, early_band), schedule.lanes)
-        peeked = min(self._bands_for(lead.peeked * self.resources.processes), most)
-        at_hand = self.n_bands if self._reads_are_cheap else max(most, kept[0])
-        rehearsed = self._rehearsed(at_hand) if may_rehearse else ()
-        early = peeked if self._reads_are_cheap else min(max((peeked, *rehearsed)), most)
-        schedule = replace(
-            schedule,
-            kept_by_pass=tuple(kept),
-            peeked_bands=peeked,
+    @cached_property
+    def schedule(self) -> Schedule:
+        """The lanes' own, with its held bands."""
+        rehearsed = self._rehearsed
+        return replace(
+            self.lanes.schedule,
+            kept_by_pass=self._kept,
+            keeps_last=self._may_keep_last and max(rehearsed, default=0) <= self._kept[0],
+            peeked_bands=self._peeked,
             rehearsed_bands=rehearsed,
             holds_rehearsed=not self._reads_are_cheap,
         )
-        surveying = overhead(lead.start_bytes, self.resources.threads) + peeked * early_band
-        survey_bytes = min(self._spare(surveying), lead.survey_bytes)
-        peak = max(peak, used + early * early_band, bool(survey_bytes) * surveying + survey_bytes)
-        return schedule, peak, survey_bytes
+
+    @property
+    def survey_bytes(self) -> float:
+        return min(self._spare(self._peeking_bytes), self.lead.survey_bytes)
+
+    @property
+    def peak_bytes(self) -> float:
+        passing = (self._busy_bytes(i) + n * self.band_bytes for i, n in enumerate(self._kept))
+        held = () if self._reads_are_cheap else self._rehearsed
+        early = min(max((self._peeked, *held)), self._most_early)
+        surveying = self.survey_bytes and self._peeking_bytes + self.survey_bytes
+        return max(*passing, self._early_bytes + early * self._early_band_bytes, surveying)
+
+    @cached_property
+    def _kept(self) -> tuple[int, ...]:
+        busy = [self._busy_bytes(i) for i in range(len(self.lead.unused_bytes) + 1)]
+        busy[-1] += self.lead.growth_bytes / USABLE_SPARE
+        if self._reads_are_cheap:
+            return (0,) * len(busy)
+        return tuple(self._affordable(used, self.band_bytes) for used in busy)
+
+    @property
+    def _may_keep_last(self) -> bool:
+        """Where an idle reader holds just its band, which fits beside the work between passes."""
+        schedule, (first, second, *_) = self.lanes.schedule, self.lead.unused_bytes
+        is_plain = self.stored.team_decodes and schedule.step % self.stored.chunk_shape[ROWS] == 0
+        between = self.finish_bytes + first - second + schedule.lanes * self.band_bytes
+        return is_plain and schedule.any_order and between <= self.lanes.peak_bytes
+
+    @cached_property
+    def _most_early(self) -> int:
+        affordable = self._affordable(self._early_bytes, self._early_band_bytes)
+        return max(affordable, self.lanes.schedule.lanes)
+
+    @property
+    def _peeked(self) -> int:
+        return min(self._bands_for(self.lead.peeked * self.resources.processes), self._most_early)
+
+    @property
+    def _peeking_bytes(self) -> float:
+        start = overhead(self.lead.start_bytes, self.resources.threads)
+        return start + self._peeked * self._early_band_bytes
+
+    @property
+    def _early_band_bytes(self) -> float:
+        return self.band_bytes * self.stored.block_copies
 
     @property
     def _reads_are_cheap(self) -> bool:
@@ -91,9 +125,11 @@ class Room:
         schedule = self.lanes.schedule
         return math.ceil(rows / (schedule.step * schedule.lanes)) * schedule.lanes
 
-    def _rehearsed(self, at_hand: int) -> tuple[int, ...]:
-        schedule, lead = self.lanes.schedule, self.lead
-        most = min(int(lead.largest_share * self.stored.shape[ROWS] / schedule.step), at_hand)
+    @cached_property
+    def _rehearsed(self) -> tuple[int, ...]:
+        schedule, wanted = self.lanes.schedule, self.lead.rehearsals
+        at_hand = self.n_bands if self._reads_are_cheap else max(self._most_early, self._kept[0])
+        most = min(int(wanted.largest_share * self.stored.shape[ROWS] / schedule.step), at_hand)
         most -= most % schedule.lanes
-        counts = tuple(min(self._bands_for(rows), most) for rows in lead.rehearsed)
-        return counts if counts[-1] * schedule.step >= lead.least_rehearsed else ()
+        counts = tuple(min(self._bands_for(rows), most) for rows in wanted.rows)
+        return counts if max(counts, default=0) * schedule.step >= wanted.least_rows else ()

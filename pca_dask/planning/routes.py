@@ -68,10 +68,9 @@ def _price(
 
 
 def _holding(route: Route, room: Room) -> Route:
-    schedule, peak, survey_bytes = room.spend(may_rehearse=route.precision is not Precision.FULL)
-    (lanes,), n_bands = route.lanes, room.n_bands
+    (lanes,), schedule, n_bands = route.lanes, room.schedule, room.n_bands
     rehearsed = max(schedule.rehearsed_bands, default=0) * schedule.step
-    spared = int(rehearsed >= room.lead.saving_rows and route.passes > 2)
+    spared = int(rehearsed >= room.lead.rehearsals.saving_rows and route.passes > 2)
     kept = [schedule.kept_through(i) / n_bands for i in range(max(route.passes - spared - 1, 1))]
     saved = lanes.read_seconds * (sum(kept) - (_KEEPING_READS - 1) * kept[0])
     saved += spared * lanes.seconds
@@ -81,10 +80,10 @@ def _holding(route: Route, room: Room) -> Route:
         lanes=(replace(lanes, schedule=schedule),),
         passes=route.passes - spared,
         seconds=route.seconds - saved + added,
-        peak_bytes=peak,
+        peak_bytes=room.peak_bytes,
         late_bytes=route.late_bytes + schedule.kept_by_pass[-1] * room.band_bytes,
         kept_share=kept[0],
-        survey_bytes=survey_bytes,
+        survey_bytes=room.survey_bytes,
     )
 
 

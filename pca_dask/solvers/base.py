@@ -127,18 +127,25 @@ class Sweep:
 
 
 @dataclass(frozen=True)
-class Lead:
-    """How many of the first rows an iteration would learn its start from."""
+class Rehearsals:
+    """How many of the first rows an iteration would multiply on their own."""
 
-    peeked: int
+    rows: tuple[int, ...]  # in each step
+    least_rows: int  # in the last, to be worth the work
+    largest_share: float  # of all the rows
+    saving_rows: float = np.inf  # from which they are likely to save a pass
+
+
+@dataclass(frozen=True)
+class Lead:
+    """What an iteration would do with the first rows, and with the memory that is left."""
+
+    peeked: int  # rows
     survey_bytes: float  # to decompose that many
     start_bytes: float  # the result of that
+    rehearsals: Rehearsals
     unused_bytes: tuple[float, ...]  # of those held, during each of the first passes
     growth_bytes: float  # that it would rather hold, after those, than keep bands
-    rehearsed: tuple[int, ...]  # by each product with those rows alone
-    least_rehearsed: int  # by the last, to be worth the work
-    largest_share: float  # of all the rows, to rehearse on
-    saving_rows: float  # from which rehearsals are likely to save a pass
 
 
 @dataclass(frozen=True)

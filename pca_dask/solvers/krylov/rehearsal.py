@@ -1,18 +1,23 @@
 """Learn from products with the first rows, which cost no read of their own."""
 
-import math
-from functools import partial
-
 import numpy as np
 
 from pca_dask.blocks import Array
 from pca_dask.kernels.rows import multiply, threads_for_rows
-from pca_dask.solvers.base import Attempt, Goal, Lead, OutOfRangeError, Precision, Rehearsal, Start
+from pca_dask.solvers.base import (
+    Attempt,
+    Goal,
+    OutOfRangeError,
+    Precision,
+    Rehearsal,
+    Rehearsals,
+    Start,
+)
 from pca_dask.solvers.krylov.assessment import Assessment
 from pca_dask.solvers.krylov.basis import Basis
 from pca_dask.solvers.krylov.needs import Needs, passes_to_go
 from pca_dask.solvers.krylov.operator import ScatterOperator
-from pca_dask.solvers.sample import survey_bytes, wanted_rows
+from pca_dask.solvers.sample import wanted_rows
 
 _SPARSE_STEPS = 3
 _MOST_ROWS, _SAVING_ROWS = 30_000, 9000
@@ -22,14 +27,15 @@ _WORTH_FORESIGHT = 0.7  # passes to go
 _LEAST_SIGNAL = 8  # over the noise of the sampling, for foresight to gain more than it spoils
 
 
-def lead(goal: Goal, start_bytes: float, unused_bytes: tuple[float, ...], growth: float) -> Lead:
+def wanted_rehearsals(goal: Goal, precision: Precision) -> Rehearsals:
+    if precision is Precision.FULL:
+        return Rehearsals((), 0, 0)
     sampled, density = wanted_rows(goal), goal.layout.density
-    with_sample = partial(Lead, sampled, survey_bytes(goal), start_bytes, unused_bytes, growth)
     if density is None:
-        saving = _SAVING_ROWS if goal.rank <= _MOST_SAVING_RANK else math.inf
-        return with_sample((2 * sampled, _MOST_ROWS), 4 * sampled, _DENSE_SHARE, saving)
+        saving = _SAVING_ROWS if goal.rank <= _MOST_SAVING_RANK else np.inf
+        return Rehearsals((2 * sampled, _MOST_ROWS), 4 * sampled, _DENSE_SHARE, saving)
     least = max(4 * sampled, int(4 * goal.rank / density))  # more entries than the guesses have
-    return with_sample((least,) * _SPARSE_STEPS, least, _SPARSE_SHARE, math.inf)
+    return Rehearsals((least,) * _SPARSE_STEPS, least, _SPARSE_SHARE)
 
 
 def rehearsed(start: Start, goal: Goal, attempt: Attempt) -> Start:

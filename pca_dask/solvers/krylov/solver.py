@@ -9,6 +9,7 @@ from pca_dask.solvers.base import (
     Attempt,
     Cost,
     Goal,
+    Lead,
     Precision,
     Run,
     Solution,
@@ -16,8 +17,9 @@ from pca_dask.solvers.base import (
 )
 from pca_dask.solvers.krylov import product as tiling
 from pca_dask.solvers.krylov.iteration import Iteration
-from pca_dask.solvers.krylov.rehearsal import lead
+from pca_dask.solvers.krylov.rehearsal import wanted_rehearsals
 from pca_dask.solvers.krylov.sizes import basis_growth, basis_rows, block_width
+from pca_dask.solvers.sample import survey_bytes, wanted_rows
 
 _SPARSE_FLOPS, _CACHE_BYTES = 8e9, 2e6
 
@@ -60,8 +62,15 @@ class Krylov:
         held = basis + vector_bytes * (copies or goal.settings.feature_weights is not None)
         # The basis touches one more block of its memory after each pass.
         unused = tuple(size * d * max(rows - i * b, 0) for i in (1, 2, 3))
-        first = lead(goal, vector_bytes + 48 * d, unused, basis_growth(goal, precision))
-        return Cost((sweep,), 0.03 + (passes + 1) * algebra, finish, held, first)
+        lead = Lead(
+            peeked=wanted_rows(goal),
+            survey_bytes=survey_bytes(goal),
+            start_bytes=vector_bytes + 48 * d,
+            rehearsals=wanted_rehearsals(goal, precision),
+            unused_bytes=unused,
+            growth_bytes=basis_growth(goal, precision),
+        )
+        return Cost((sweep,), 0.03 + (passes + 1) * algebra, finish, held, lead)
 
     def solve(self, run: Run, goal: Goal, attempt: Attempt) -> Solution:
         return Iteration(run, goal, attempt).solve()
