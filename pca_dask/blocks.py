@@ -18,6 +18,11 @@ def is_sparse(values: Matrix) -> bool:
     return hasattr(values, "tocsr")
 
 
+def with_data(values: Matrix, data: Array) -> Matrix:
+    """A sparse matrix with other numbers in the same places."""
+    return type(values)((data, values.indices, values.indptr), shape=values.shape)
+
+
 def stacked(parts: list[Matrix]) -> Matrix:
     if len(parts) == 1:
         return parts[0]

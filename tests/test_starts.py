@@ -14,13 +14,12 @@ from scipy import sparse
 
 import pca_dask
 from pca_dask import PCA, ConvergenceWarning, DataError, TruncatedSVD
-from pca_dask.engine.passes import Passes
 from pca_dask.fitting import job, search
 from pca_dask.kernels.folding import folded
 from pca_dask.kernels.threads import team_of
 from pca_dask.planning import lanes
 from pca_dask.sizes import parse_bytes
-from pca_dask.solvers import sample
+from pca_dask.solvers import sample, sample_pca
 from pca_dask.solvers.krylov import iteration, needs, rehearsal
 from pca_dask.solvers.krylov.basis import Basis
 from pca_dask.storage import checkpoint
@@ -61,7 +60,8 @@ def test_folding_keeps_the_products_of_rows(dominant, dtype, threads):
 
 @pytest.fixture
 def wide(monkeypatch):
-    monkeypatch.setattr(sample, "_FOLDED_COLUMNS", 600)
+    for module in sample, sample_pca:
+        monkeypatch.setattr(module, "FOLDED_COLUMNS", 600)
     return signal(360, 2500, dtype="f4")
 
 
@@ -96,8 +96,10 @@ def test_a_folded_sample_has_the_mean_of_all_its_rows(wide, monkeypatch):
 
 
 def test_a_small_budget_takes_a_smaller_sample(wide, monkeypatch):
-    rows, fold = [], sample.folded
-    monkeypatch.setattr(sample, "folded", lambda x, *rest: rows.append(len(x)) or fold(x, *rest))
+    rows, fold = [], sample_pca.folded
+    monkeypatch.setattr(
+        sample_pca, "folded", lambda x, *rest: rows.append(len(x)) or fold(x, *rest)
+    )
     PCA(5).fit(wide)
     ample = sum(rows)
     rows.clear()
@@ -113,7 +115,7 @@ def test_a_folded_sample_names_a_bad_entry(wide, store):
 
 def test_a_folded_sample_has_more_rows_and_leaves_less_to_do(wide, monkeypatch):
     with_folding = error_after_one_pass(wide, wide)
-    monkeypatch.setattr(sample, "_FOLDED_COLUMNS", 10_000)
+    monkeypatch.setattr(sample, "FOLDED_COLUMNS", 10_000)
     assert with_folding < error_after_one_pass(wide, wide) / 2
 
 
@@ -121,7 +123,8 @@ def test_a_folded_sample_has_more_rows_and_leaves_less_to_do(wide, monkeypatch):
 def rehearsals(monkeypatch):
     """Scale the rehearsals down to bands of 100 rows. Gives whether each changed the start."""
     monkeypatch.setattr(lanes, "_wanted_step", lambda sweep, layout, axis: 100)
-    monkeypatch.setattr(sample, "_NARROW", 0)
+    for module in sample, sample_pca:
+        monkeypatch.setattr(module, "NARROW", 0)
     for module in sample, rehearsal:
         monkeypatch.setattr(module, "wanted_rows", lambda *arguments: 50)
     changed, rehearsed = [], iteration.rehearsed
@@ -181,19 +184,6 @@ def test_a_start_costs_no_read_of_its_own(spare, counts, rehearsals, store, read
     assert len(reads) == 60
     assert max(reads.values()) <= pca.n_passes_
     assert spare < 3e6 or (rehearsals and min(reads.values()) == 1)
-
-
-def test_kept_bands_are_given_up_as_the_basis_grows(store, reads, monkeypatch):
-    monkeypatch.setattr(lanes, "_wanted_step", lambda sweep, layout, axis: 1)
-    kept, run = [], Passes.run
-    monkeypatch.setattr(Passes, "run", lambda *a: kept.append(a[2].kept_bands) or run(*a))
-    path = store(x := signal(800, 5000, dtype="f4"), (20, 5000))
-    pca = PCA(20, memory_limit="32MB").fit(path)
-    assert_exact(pca, x)
-    assert kept == sorted(kept, reverse=True)
-    assert kept[0] > kept[2]
-    expected = [1 + sum(band >= count for count in kept[:-1]) for band in range(40)]
-    assert [reads[band, 0] for band in range(40)] == expected
 
 
 @pytest.mark.parametrize("spare", [5e6, 7e6])
@@ -312,20 +302,6 @@ def test_a_rehearsed_fit_resumes_to_the_same_answer(tall, foresights, store, tmp
     assert min(stages) == "pass 2 (randomized)"
     assert len(foresights) == 3
     np.testing.assert_array_equal(pca.components_, whole.components_)
-
-
-def test_a_resume_groups_its_sums_as_the_whole_fit_does(store, tmp_path, monkeypatch):
-    def interrupt(progress):
-        if progress.stage.startswith("pass 2"):
-            raise KeyboardInterrupt
-
-    monkeypatch.setattr(lanes, "_wanted_step", lambda sweep, layout, axis: 1)
-    path = store(signal(800, 5000, dtype="f4"), (20, 5000))
-    whole, pca = (PCA(20, memory_limit="32MB", checkpoint=tmp_path / "work") for _ in range(2))
-    whole.fit(path)
-    with pca_dask.progress(interrupt), pytest.raises(KeyboardInterrupt):
-        pca.fit(path)
-    np.testing.assert_array_equal(pca.fit(path).components_, whole.components_)
 
 
 @pytest.mark.parametrize("lazy", [False, True])

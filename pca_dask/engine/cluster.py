@@ -32,7 +32,6 @@ _SECONDS_BETWEEN_LOOKS = 2
 
 
 class Cluster:
-    is_local = False
     waves_ahead = 1  # so that no worker idles while the last wave is merged and fetched
 
     def __init__(self, client: Any) -> None:

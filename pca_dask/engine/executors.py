@@ -33,7 +33,6 @@ class Work:
 
 class Executor(Protocol):
     waves_ahead: int  # how many may be started before the last one's result is taken
-    is_local: bool  # whether tasks get their arguments themselves, and not copies
 
     def resources(self, memory_limit: str | float | None) -> Resources: ...
 
@@ -58,7 +57,6 @@ class Executor(Protocol):
 
 class Threads:
     waves_ahead = 0
-    is_local = True
 
     def __init__(self) -> None:
         self._stop = threading.Event()
@@ -68,7 +66,7 @@ class Threads:
         if dask.config.get("scheduler", None) in ("sync", "synchronous", "single-threaded"):
             threads = 1
         memory = available_memory() // 2 if memory_limit is None else parse_bytes(memory_limit)
-        return Resources(memory, threads)
+        return Resources(memory, threads, in_place=True)
 
     def must_see(self, paths: Iterable[str]) -> None:
         """This process has opened them."""

@@ -166,26 +166,14 @@ class Passes:
         unread = self._unread_waves(schedule, bookmark, waiting[-1].end if waiting else start)
         n_dropped = self._held.keep(schedule.kept_bands)
         if waiting and not bookmark.is_saved:  # a checkpoint needs the ends of the waves
-            waiting = self._joined(waiting, n_dropped, unread, schedule.any_order)
+            waiting = _joined(waiting, n_dropped, unread, schedule)
         while waiting:
             yield waiting.pop(0)
         yield from unread
 
-    def _joined(
-        self, held: list[Wave], n_dropped: int, unread: Iterator[Wave], any_order: bool
-    ) -> list[Wave]:
-        """As few waves as let the last `n_dropped` be freed before any lane reads on."""
-        n_kept = len(held) - n_dropped
-        in_place = self._executor.is_local and not held[0].is_dask
-        if n_dropped and n_kept and any_order and in_place:
-            # Those go first, since a lane still has its last block while it reads the next.
-            held, n_dropped = [*map(used_up, held[n_kept:]), *held[:n_kept]], 0
-        return joined_waves([*held, *itertools.islice(unread, not n_dropped)], any_order)
-
     def _unread_waves(self, schedule: Schedule, bookmark: Bookmark, start: int) -> Iterator[Wave]:
-        # A resumed fit must add its bands in the same order, and has no last band.
-        stands = schedule.keeps_last and self._executor.is_local and not bookmark.is_saved
-        self._standing = (self._standing or StandingReaders(self._source)) if stands else None
+        if not (schedule.keeps_last and self._standing):
+            self._standing = StandingReaders(self._source) if schedule.keeps_last else None
         bands = self._feeder.bands(schedule, start)
         while first := list(itertools.islice(bands, 1)):
             each, self._processes = self._executor.spread(schedule.lanes)  # workers come and go
@@ -198,3 +186,15 @@ class Passes:
         size = self._feeder.wave_size(schedule)
         short = schedule.lanes * max(1, schedule.run // 3)  # so that little is lost
         return min(size or short, short) if bookmark.is_saved else size
+
+
+def _joined(
+    held: list[Wave], n_dropped: int, unread: Iterator[Wave], schedule: Schedule
+) -> list[Wave]:
+    """As few waves as let the last `n_dropped` be freed before their lanes read on."""
+    n_kept = len(held) - n_dropped
+    if n_kept and schedule.in_place:
+        # Those go first, since a lane still has its last block while it reads the next.
+        held, n_dropped = [*map(used_up, held[n_kept:]), *held[:n_kept]], 0
+    next_wave = [] if n_dropped else itertools.islice(unread, 1)
+    return joined_waves([*held, *next_wave], schedule.any_order)

@@ -9,6 +9,7 @@ class Resources:
     memory: int  # the budget of each process
     threads: int  # in each process
     processes: int = 1
+    in_place: bool = False  # whether lanes run in this process, and no checkpoint fixes their order
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Schedule:
     team: int = 1  # threads that share a lane's work, in place of BLAS's
     regular: bool = False  # whether bands start at multiples of `step`, whatever the chunks
     any_order: bool = False  # whether a lane may take bands that are not consecutive
+    in_place: bool = False  # whether, besides, it may use up held blocks and keep its reader
     kept_by_pass: tuple[int, ...] = (0,)  # the first bands, which stay; the last count goes on
     keeps_last: bool = False  # whether each lane's last band may stay too, in its reader
     pass_index: int = 0

@@ -72,7 +72,9 @@ class Job:
         if checkpoint:
             totals = self.weights and self.weights.totals
             checkpoint.begin(identity(checkpoint, source, settings, totals, owner))
-            self.resources = as_before(checkpoint, self.resources, settings)
+            self.resources = replace(
+                as_before(checkpoint, self.resources, settings), in_place=False
+            )
         if self.weights:
             spare = int(self.resources.memory - self.weights.held_bytes)
             self.resources = replace(self.resources, memory=spare)

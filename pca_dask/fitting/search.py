@@ -91,10 +91,14 @@ class Search:
             if (1 if route.solver.iterates else route.passes) <= self._passes_left
         ]
         route = choose_route(routes, goal, job.resources.memory, first=False)
-        if route is not None:
-            self.goal, self.routes, self.route = goal, routes, route
-            job.passes.forget()
-        return route is not None
+        if route is None:
+            return False
+        # An iteration counts its memory in bands of its own size, one wave to its lanes.
+        old, new = self.route.lanes[0].schedule, route.lanes[0].schedule
+        is_recut = (old.step, old.lanes) != (new.step, new.lanes)
+        job.passes.forget(first_wave_too=route.solver.iterates and is_recut)
+        self.goal, self.routes, self.route = goal, routes, route
+        return True
 
     def _try_route(self) -> dict[str, Any]:
         """The changes that the goal needs: none if this route has met it."""

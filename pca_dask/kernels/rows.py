@@ -48,7 +48,10 @@ def multiply(small: Array, rows: Array) -> Array:
     def fill(columns: slice) -> None:
         add_product(out[:, columns], small, rows[:, columns], beta=0.0)
 
-    over_tiles(fill, rows.shape[1]) if team_size() > 1 else fill(slice(None))
+    if team_size() > 1:
+        over_tiles(fill, rows.shape[1])
+    else:
+        fill(slice(None))
     return out
 
 

@@ -28,6 +28,7 @@ class Lanes:
     work_seconds: float
     peak_bytes: float
     rereads: int
+    one_wave_bytes: float  # the peak of a pass that has no running total
 
     @property
     def seconds(self) -> float:
@@ -139,10 +140,13 @@ def _price(
     spare = resources.memory - overhead(peak, lanes * blas * team)
     ahead = int(max(spare, 0) / (1.5 * lanes * max(layout.reader_bytes(axis, band), 1)))
     ahead = min(ahead, _MOST_BANDS_AHEAD)
+    in_place = sweep.any_order and resources.in_place and not layout.has_graph
+    schedule = Schedule(axis, step, in_all, run, blas, team, read_ahead=ahead)
     return Lanes(
-        Schedule(axis, step, in_all, run, blas, team, any_order=sweep.any_order, read_ahead=ahead),
+        replace(schedule, any_order=sweep.any_order, in_place=in_place),
         read * share / layout.decoders(axis, band, team) + (in_all * team > 1) * _LANE_SECONDS,
         work * share / (1 + 0.95 * (team - 1) + sweep.blas_gain * (blas - 1)),
         overhead(peak, lanes * blas * team),
         rereads,
+        overhead(peak - sweep.summary_bytes * (bands > 1), lanes * blas * team),
     )

@@ -37,7 +37,7 @@ class Room:
         return replace(
             self.lanes.schedule,
             kept_by_pass=self._kept,
-            keeps_last=self._may_keep_last and max(rehearsed, default=0) <= self._kept[0],
+            keeps_last=self._standing_bytes > 0 and max(rehearsed, default=0) <= self._kept[0],
             peeked_bands=self._peeked,
             rehearsed_bands=rehearsed,
             holds_rehearsed=not self._reads_are_cheap,
@@ -64,12 +64,15 @@ class Room:
         return tuple(self._affordable(used, self.band_bytes) for used in busy)
 
     @property
-    def _may_keep_last(self) -> bool:
-        """Where an idle reader holds just its band, which fits beside the work between passes."""
+    def _standing_bytes(self) -> float:
+        """Of readers that keep their last band, if that fits beside the work between passes."""
         schedule, (first, second, *_) = self.lanes.schedule, self.lead.unused_bytes
-        is_plain = self.stored.team_decodes and schedule.step % self.stored.chunk_shape[ROWS] == 0
-        between = self.finish_bytes + first - second + schedule.lanes * self.band_bytes
-        return is_plain and schedule.any_order and between <= self.lanes.peak_bytes
+        holds_no_more = (
+            self.stored.team_decodes and not schedule.step % self.stored.chunk_shape[ROWS]
+        )
+        nbytes = schedule.lanes * self.band_bytes
+        fits = self.finish_bytes + first - second + nbytes <= self.lanes.peak_bytes
+        return nbytes if schedule.in_place and holds_no_more and fits else 0
 
     @cached_property
     def _most_early(self) -> int:
@@ -101,8 +104,13 @@ class Room:
 
     def _busy_bytes(self, index: int) -> float:
         """During a pass, counted from 0, and in the work that follows it."""
-        during, after = (*self.lead.unused_bytes, 0, 0)[index : index + 2]
-        return max(self.lanes.peak_bytes - during, self.finish_bytes - after)
+        schedule, unused = self.lanes.schedule, self.lead.unused_bytes
+        during, after = (*unused, 0, 0)[index : index + 2]
+        joins = schedule.in_place and self.n_bands <= schedule.lanes * schedule.run
+        passing = (
+            self.lanes.one_wave_bytes if joins and index < len(unused) else self.lanes.peak_bytes
+        )
+        return max(passing - during, self.finish_bytes - after + self._standing_bytes)
 
     @property
     def _early_bytes(self) -> float:

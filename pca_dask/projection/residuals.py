@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pca_dask.blocks import Array, Block, Matrix, is_sparse
+from pca_dask.blocks import Array, Block, Matrix, is_sparse, with_data
 from pca_dask.kernels.tiles import spans
 from pca_dask.model import Model
 from pca_dask.projection.model_map import ModelMap, inverse, tile_rows
@@ -77,8 +77,7 @@ class ResidualMap(ModelMap):
 
 
 def _scaled(values: Matrix, factors: Array) -> Matrix:
-    data = values.data * factors[values.indices]
-    return type(values)((data, values.indices, values.indptr), values.shape)
+    return with_data(values, values.data * factors[values.indices])
 
 
 def _row_products(a: Array, b: Array) -> Array:

@@ -212,7 +212,8 @@ class Gram:
         count = spectrum.choose_count(goal, moments, values)
         left = left[:count].copy()
         centred = _blind_to_constants(left, roots)
-        loadings = loadings_of(run, goal, precision, moments, roots, left)
+        task = loadings_pass(goal, moments, roots, left, precision.dtype)
+        loadings = scaled(run(task, 1).values, goal, moments)
         vectors, kept, turn = spectrum.singular_triplets(loadings.T)
         score_norms = kept if goal.settings.center else kept * column_norms((turn @ centred).T)
         if precision is Precision.FULL:
@@ -232,20 +233,17 @@ def _blind_to_constants(left: Array, roots: Array) -> Array:
     return left - np.outer(left @ unit, unit)
 
 
-def loadings_of(
-    run: Run,
-    goal: Goal,
-    precision: Precision,
-    moments: Moments,
-    roots: Array,
-    left: Array,
-    sum_type: Any = np.float64,
-) -> Array:
-    """The components times their singular values."""
-    shift = np.zeros(len(moments.mean), precision.dtype)
+def loadings_pass(
+    goal: Goal, moments: Moments, roots: Array, left: Array, dtype: Any, sum_type: Any = np.float64
+) -> LoadingsPass:
+    """Once `scaled`, its result is the components times their singular values."""
+    shift = np.zeros(len(moments.mean), dtype)
     if goal.settings.center:  # so that rounding in the shift drops out of the product
-        left, shift = _blind_to_constants(left, roots), moments.mean.astype(precision.dtype)
-    loadings = run(LoadingsPass((left * roots).astype(precision.dtype), shift, sum_type), 1).values
+        left, shift = _blind_to_constants(left, roots), moments.mean.astype(dtype)
+    return LoadingsPass((left * roots).astype(dtype), shift, sum_type)
+
+
+def scaled(loadings: Array, goal: Goal, moments: Moments) -> Array:
     gain = goal.gain(moments)
     return loadings * gain if (gain != 1).any() else loadings
 

@@ -13,7 +13,8 @@ from pca_dask.kernels.tiles import norm
 from pca_dask.solvers.base import Goal, OutOfRangeError, Precision, Start, squaring_error
 from pca_dask.solvers.krylov.sizes import n_guesses
 from pca_dask.solvers.rounding import FLOAT32_FLOOR
-from pca_dask.solvers.sample import SamplePCA, decompose, draw, shape_of
+from pca_dask.solvers.sample import draw, shape_of
+from pca_dask.solvers.sample_pca import SamplePCA, decompose
 
 
 @dataclass(frozen=True)

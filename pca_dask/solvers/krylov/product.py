@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pca_dask.blocks import Array, Block, Matrix, is_sparse
+from pca_dask.blocks import Array, Block, Matrix, is_sparse, with_data
 from pca_dask.kernels.finite import require_finite
 from pca_dask.kernels.lapack import add_product, weighted_sums
 from pca_dask.kernels.threads import side_by_side, team_size
@@ -126,7 +126,7 @@ class _Lane:
             ones = sparse.csr_array(np.ones((values.shape[0], 1), self._dtype))
             values = values - ones @ sparse.csr_array(self._shift[None, :])
         if roots is not None:
-            values = _with_data(values, values.data * np.repeat(roots, np.diff(values.indptr)))
+            values = with_data(values, values.data * np.repeat(roots, np.diff(values.indptr)))
 
         def add_to_sum(some: slice) -> None:
             vectors, recent = self._vectors[:, some], self._recent[:, some]
@@ -140,7 +140,7 @@ class _Lane:
 
         side_by_side(add_to_sum, shares(self._vectors.shape[1], team_size()))
         if self._measure:
-            exact = _with_data(values, values.data.astype(np.float64))
+            exact = with_data(values, values.data.astype(np.float64))
             ones = np.ones(values.shape[0])
             self._sums += (ones if roots is None else roots) @ exact
             exact.data *= exact.data
@@ -204,7 +204,3 @@ def _rows_of(values: Matrix, rows: slice) -> Matrix:
     bounds = values.indptr[rows.start : rows.stop + 1]
     entries, shape = slice(bounds[0], bounds[-1]), (len(bounds) - 1, values.shape[1])
     return type(values)((values.data[entries], values.indices[entries], bounds - bounds[0]), shape)
-
-
-def _with_data(values: Matrix, data: Array) -> Matrix:
-    return type(values)((data, values.indices, values.indptr), shape=values.shape)
