@@ -138,3 +138,14 @@ def test_means_that_would_cost_digits_are_shifted(means, long_rows, passes):
     x = x.astype("f4")
     assert_exact(PCA(10).fit(x), x)
     assert shifted(passes)[:2] == [True, True]
+
+
+@pytest.mark.parametrize("border", [False, True])
+def test_a_component_along_the_mean_costs_no_precision(border, long_rows, passes):
+    """As the brightness of images is."""
+    brightness = np.random.default_rng(1).standard_normal((500, 1))
+    x = (0.05 * long_rows + 0.5 + 0.05 * brightness).astype("f4")
+    x[:, : 3000 * border] = 0.3
+    assert_exact(PCA(10).fit(x), x)
+    assert not shifted(passes)[-1]
+    assert all(task.vectors.dtype == np.float32 for task, _ in passes)

@@ -20,7 +20,7 @@ from pca_dask.kernels.threads import team_of
 from pca_dask.planning import lanes
 from pca_dask.sizes import parse_bytes
 from pca_dask.solvers import sample, sample_pca
-from pca_dask.solvers.krylov import iteration, needs, rehearsal
+from pca_dask.solvers.krylov import foresight, iteration, needs, rehearsal
 from pca_dask.solvers.krylov.basis import Basis
 from pca_dask.storage import checkpoint
 
@@ -254,7 +254,7 @@ def test_foresight_leaves_less_after_the_second_pass(case, tall, foresights, mon
         model, decomposed = TruncatedSVD(20), tall.astype(float)
     foreseen = error_after_two_passes(model, tall, decomposed, **fitting)
     assert foresights == [32]
-    monkeypatch.setattr(rehearsal, "_LEAST_SIGNAL", np.inf)
+    monkeypatch.setattr(foresight, "_LEAST_SIGNAL", np.inf)
     assert foreseen < error_after_two_passes(model, tall, decomposed, **fitting) / 3
 
 
@@ -267,12 +267,12 @@ def test_first_rows_that_mislead_cost_foresight_at_most_a_pass(
         weights[100:3000] = 0
     if first_rows in ("loud", "quiet"):
         tall[slice(2600) if first_rows == "loud" else slice(2600, None), :90] *= 1.5
-    monkeypatch.setattr(rehearsal, "_LEAST_SIGNAL", 0)
+    monkeypatch.setattr(foresight, "_LEAST_SIGNAL", 0)
     path = store(tall, (100, 400))
     pca = PCA(20).fit(path, sample_weight=weights)
     assert foresights
     assert_exact(pca, tall[weights > 0])
-    monkeypatch.setattr(rehearsal, "_WORTH_FORESIGHT", np.inf)
+    monkeypatch.setattr(foresight, "_WORTH_FORESIGHT", np.inf)
     assert pca.n_passes_ <= PCA(20).fit(path, sample_weight=weights).n_passes_ + 1
 
 

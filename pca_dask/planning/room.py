@@ -64,6 +64,12 @@ class Room:
         return tuple(self._affordable(used, self.band_bytes) for used in busy)
 
     @property
+    def _is_one_wave(self) -> bool:
+        """Whether each lane takes all its bands in one run, held or not."""
+        schedule = self.lanes.schedule
+        return schedule.in_place and self.n_bands <= schedule.lanes * schedule.run
+
+    @property
     def _standing_bytes(self) -> float:
         """Of readers that keep their last band, if that fits beside the work between passes."""
         schedule, (first, second, *_) = self.lanes.schedule, self.lead.unused_bytes
@@ -72,7 +78,7 @@ class Room:
         )
         nbytes = schedule.lanes * self.band_bytes
         fits = self.finish_bytes + first - second + nbytes <= self.lanes.peak_bytes
-        return nbytes if schedule.in_place and holds_no_more and fits else 0
+        return nbytes if self._is_one_wave and holds_no_more and fits else 0
 
     @cached_property
     def _most_early(self) -> int:
@@ -104,12 +110,10 @@ class Room:
 
     def _busy_bytes(self, index: int) -> float:
         """During a pass, counted from 0, and in the work that follows it."""
-        schedule, unused = self.lanes.schedule, self.lead.unused_bytes
+        lanes, unused = self.lanes, self.lead.unused_bytes
         during, after = (*unused, 0, 0)[index : index + 2]
-        joins = schedule.in_place and self.n_bands <= schedule.lanes * schedule.run
-        passing = (
-            self.lanes.one_wave_bytes if joins and index < len(unused) else self.lanes.peak_bytes
-        )
+        has_no_total = self._is_one_wave and index < len(unused)
+        passing = lanes.one_wave_bytes if has_no_total else lanes.peak_bytes
         return max(passing - during, self.finish_bytes - after + self._standing_bytes)
 
     @property

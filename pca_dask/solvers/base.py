@@ -163,7 +163,7 @@ class Run(Protocol):
 
 @dataclass(frozen=True)
 class Rehearsal:
-    """A pass over the first rows alone. The next whole pass does not read them again."""
+    """A pass over the first rows alone. If they are dear to read, the next pass finds them held."""
 
     run: Run
     n_rows: int

@@ -14,9 +14,10 @@ from pca_dask.solvers import spectrum
 from pca_dask.solvers.base import Attempt, Goal, Precision, Run, Solution, Start, rounding_error
 from pca_dask.solvers.krylov.assessment import Assessment
 from pca_dask.solvers.krylov.basis import Basis
+from pca_dask.solvers.krylov.foresight import foreseen
 from pca_dask.solvers.krylov.needs import n_needed, needs_of
 from pca_dask.solvers.krylov.operator import ScatterOperator
-from pca_dask.solvers.krylov.rehearsal import foreseen, rehearsed
+from pca_dask.solvers.krylov.rehearsal import rehearsed
 from pca_dask.solvers.krylov.sizes import RANDOM_ROWS, basis_rows, block_width, n_guesses
 
 _PATIENCE = {Precision.SINGLE: 12, Precision.DOUBLE: 100, Precision.FULL: 100}

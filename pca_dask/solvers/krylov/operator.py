@@ -35,12 +35,12 @@ class ScatterOperator:
         """
         dtype, shift = self._precision.dtype, self._shift()
         vectors = self._as_columns(rows)
-        if self._may_skip_shift(vectors, least_value):
-            shift = np.zeros_like(shift)
         exact = np.float64 if self._goal.settings.standardize else dtype.type
         centre = None
         if self._precision is Precision.FULL and self._goal.layout.density is not None:
             centre = self._offset(shift)  # centring afterwards would square the rounding
+        elif self._may_skip_shift(vectors, least_value):
+            shift, centre = np.zeros_like(shift), shift
         result = run(ProductPass(vectors, shift, None if self.measured else exact, centre))
         if not self.measured:
             self._measure(result, shift)

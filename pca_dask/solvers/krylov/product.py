@@ -38,7 +38,7 @@ class ProductPass:
     vectors: Array  # one a column, in the precision of the arithmetic
     shift: Array
     measure: Any = None  # the type in which to measure the columns, if they are to be
-    centre: Array | None = None  # of sparse B, to take from it in the product, but not in the sums
+    centre: Array | None = None  # to take from B too, by way of the scores, but not in the sums
 
     def summarize(self, blocks: Iterable[Block]) -> Product:
         lane = _Lane(self)
@@ -69,7 +69,9 @@ class _Lane:
         )
         self._earlier: Array | None = None
         self._n_rows, self._recent_rows, self._weight = 0, 0, 0.0
-        self._energy = np.zeros(task.vectors.shape[1])
+        self._energy, self._score_sums = np.zeros((2, task.vectors.shape[1]))
+        if task.centre is not None:
+            self._centre_score = weighted_sums(task.centre, task.vectors)
         self._sums, self._squares = np.zeros((2, len(task.shift) if task.measure else 0))
 
     def add(self, block: Block) -> None:
@@ -95,6 +97,7 @@ class _Lane:
             for columns, scratch in zip(each, self._scratches, strict=False)
         ]
         scores: Array = reduce(np.add, side_by_side(self._scores_of, parts))
+        self._centre_scores(scores, roots, slice(None))
 
         def add_to_sum(tiles: _ShiftedTiles) -> None:
             for columns, tile in tiles:
@@ -131,10 +134,7 @@ class _Lane:
         def add_to_sum(some: slice) -> None:
             vectors, recent = self._vectors[:, some], self._recent[:, some]
             scores: Array = values @ vectors
-            if self._centre is not None:
-                along = np.ones(len(scores)) if roots is None else roots
-                scores -= np.outer(along, self._centre @ vectors)
-                add_product(recent, self._centre[:, None], (along @ scores)[None], alpha=-1.0)
+            self._centre_scores(scores, roots, some)
             recent += values.T @ scores
             self._energy[some] += _energy(scores)
 
@@ -145,6 +145,12 @@ class _Lane:
             self._sums += (ones if roots is None else roots) @ exact
             exact.data *= exact.data
             self._squares += ones @ exact
+
+    def _centre_scores(self, scores: Array, roots: Array | None, some: slice) -> None:
+        if self._centre is not None:
+            along = np.ones(len(scores)) if roots is None else roots
+            scores -= np.outer(along, self._centre_score[some])
+            self._score_sums[some] += np.einsum("i,ij->j", along, scores, dtype=np.float64)
 
     def _flush(self) -> None:
         if self._earlier is None:
@@ -157,6 +163,9 @@ class _Lane:
         if self._earlier is not None:
             self._flush()
         product = self._recent if self._earlier is None else self._earlier
+        if self._centre is not None:
+            centre, sums = (a.astype(product.dtype) for a in (self._centre, self._score_sums))
+            add_product(product, centre[:, None], sums[None], alpha=-1.0)
         return Product(self._n_rows, self._weight, product, self._energy, self._sums, self._squares)
 
 
