@@ -326,3 +326,13 @@ def test_the_plan_counts_on_foresight_given_room(limit, passes, tmp_path, monkey
     plan = PCA(20, memory_limit=limit).plan(pca_dask.open(tmp_path, fill_absent=True))
     assert (plan.solver, plan.passes) == ("randomized", passes)
     assert plan.peak_bytes <= plan.memory_limit
+
+
+@pytest.mark.parametrize(("decay", "passes"), [(0.7, 3), (0.0, 7)])
+def test_a_sample_foretells_a_flat_spectrum(decay, passes, monkeypatch):
+    priced, price = [], search.price_routes
+    monkeypatch.setattr(search, "price_routes", lambda *a: priced.append(a[0]) or price(*a))
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((3000, 200)) / np.arange(1, 201) ** decay @ rng.normal(size=(200, 1100))
+    assert_exact(PCA(10).fit(x), x)
+    assert priced[-1].krylov_passes == passes

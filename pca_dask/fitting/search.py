@@ -66,7 +66,10 @@ class Search:
 
     def _follow(self, forecast: Forecast) -> None:
         self._start = forecast.start
-        self._move({"precision": forecast.precision, "rank": forecast.rank})
+        passes = max(forecast.krylov_passes, self.goal.krylov_passes)
+        self._move(
+            {"precision": forecast.precision, "rank": forecast.rank, "krylov_passes": passes}
+        )
 
     def _take_start(self) -> Start | None:
         start, self._start = self._start or self._forecast().start, None
@@ -93,10 +96,11 @@ class Search:
         route = choose_route(routes, goal, job.resources.memory, first=False)
         if route is None:
             return False
-        # An iteration counts its memory in bands of its own size, one wave to its lanes.
         old, new = self.route.lanes[0].schedule, route.lanes[0].schedule
-        is_recut = (old.step, old.lanes) != (new.step, new.lanes)
-        job.passes.forget(first_wave_too=route.solver.iterates and is_recut)
+        if new != old or job.n_passes:
+            # An iteration counts its memory in bands of its own size, one wave to its lanes.
+            is_recut = (old.step, old.lanes) != (new.step, new.lanes)
+            job.passes.forget(first_wave_too=route.solver.iterates and is_recut)
         self.goal, self.routes, self.route = goal, routes, route
         return True
 

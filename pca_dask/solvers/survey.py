@@ -1,4 +1,4 @@
-"""What a sample foretells: the precision that a fit needs, its rank, and a start for Krylov."""
+"""What a sample foretells: the precision that a fit needs, its rank, and how Krylov would fare."""
 
 import contextlib
 from dataclasses import dataclass
@@ -16,12 +16,15 @@ from pca_dask.solvers.rounding import FLOAT32_FLOOR
 from pca_dask.solvers.sample import draw, shape_of
 from pca_dask.solvers.sample_pca import SamplePCA, decompose
 
+_FLAT, _FLAT_PASSES = 1.7, 7  # a sample spreads even equal variances by about 1.5
+
 
 @dataclass(frozen=True)
 class Forecast:
     precision: Precision
     rank: int
     start: Start | None = None
+    krylov_passes: int = 0  # at least
 
 
 def survey(blocks: list[Block], goal: Goal, wants_start: bool, spare_bytes: float) -> Forecast:
@@ -44,7 +47,7 @@ def _forecast(sample: list[Block], goal: Goal, wants_start: bool) -> Forecast:
             found = decompose(sample, goal, precision, n_guesses(goal) * wants_start)
             rank, start = _rank(goal, found), found.start if wants_start else None
             if precision >= goal.precision and _is_enough(precision, goal, found, rank):
-                return Forecast(precision, rank, start)
+                return Forecast(precision, rank, start, _FLAT_PASSES * _is_flat(goal, found))
     return Forecast(Precision.FULL, rank, start)
 
 
@@ -53,6 +56,14 @@ def _rank(goal: Goal, found: SamplePCA) -> int:
         return goal.rank
     explained = np.cumsum((found.values / (found.total or 1)) ** 2)
     return min(int(np.searchsorted(explained, goal.settings.fraction)) + 1, *goal.layout.shape)
+
+
+def _is_flat(goal: Goal, found: SamplePCA) -> bool:
+    """Whether the variances hardly fall between the last wanted one and the end of a block."""
+    last, values = n_guesses(goal), found.values
+    if not goal.rank < last <= min(len(values), found.n_rows // 4):
+        return False
+    return bool(values[goal.rank - 1] < np.sqrt(_FLAT) * values[last - 1])
 
 
 def _is_enough(precision: Precision, goal: Goal, found: SamplePCA, rank: int) -> bool:
