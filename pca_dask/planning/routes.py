@@ -37,8 +37,10 @@ def price_routes(goal: Goal, stored: Layout, resources: Resources) -> list[Route
     routes: list[Route] = []
     for solver in SOLVERS:
         precision = next((p for p in solver.precisions if p >= goal.precision), None)
-        if precision is not None and _applies(solver, goal):
-            routes += filter(None, [_price(solver, precision, goal, stored, resources)])
+        if precision is None or not _applies(solver, goal):
+            continue
+        if route := _price(solver, precision, goal, stored, resources):
+            routes.append(route)
     return sorted(routes, key=lambda route: route.seconds)
 
 

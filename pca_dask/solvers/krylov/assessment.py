@@ -113,7 +113,7 @@ class Assessment:
         member that is larger by g leaves a residual of about g over the mixture's overlap with
         those rows. That g must be within tol, or the r / 2 next values must be further off.
         """
-        found, half = self.found, self.found.overlaps.shape[1] // 2
+        found, half = self.found, self.found.n_random // 2
         count = min(self.wanted, len(found.ritz_values) - half)
         if count <= 0:
             return 0.0

@@ -28,8 +28,8 @@ class Basis:
         size, n_features = self._rows.shape
         return min(self._end, n_features) + n_products <= size
 
-    def begin(self, guesses: Array, width: int, rng: np.random.Generator) -> int:
-        """Start again, but for the locked rows. Returns how many random rows filled the block."""
+    def begin(self, guesses: Array, width: int, rng: np.random.Generator) -> None:
+        """Start again, but for the locked rows. Random rows fill the block."""
         self._known = self._end = self.locked
         self._projected[...] = 0
         self.add_rows(guesses)
@@ -37,7 +37,6 @@ class Basis:
         coordinates = self._extend(random)
         self._probe = np.zeros((len(self._rows), len(random)))
         self._probe[self._known : self._end] = coordinates[self._known :]
-        return len(random)
 
     def rescale_pending(self, factors: Array, varies: Array, products: Array) -> bool:
         """Scale the pending rows' columns, and keep them and their products orthonormal.

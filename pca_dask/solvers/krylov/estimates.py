@@ -25,6 +25,11 @@ class Estimates:
     asymmetry: Array  # the rounding that shows in each value
     largest_pending: float  # A is at least this large where it has not been applied
 
+    @property
+    def n_random(self) -> int:
+        """How many rows of the start were random."""
+        return int(self.overlaps.shape[1])
+
     def folded_probe(self, first: int, value: float) -> Array:
         """For an eigenvector u of that eigenvalue, u'v = u'r / (value - ritz) for a Ritz pair."""
         gaps = np.maximum(value - self.ritz_values[first:], 1e-16 * value + 1e-150)

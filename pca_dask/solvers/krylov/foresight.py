@@ -24,7 +24,7 @@ def foreseen(
 ) -> Array:
     """Better directions than the needs' own, in the pending rows, which this adds to."""
     found, n_samples = now.found, now.goal.layout.shape[0]
-    n_guesses = len(found.ritz_values) - found.overlaps.shape[1]
+    n_guesses = len(found.ritz_values) - found.n_random
     beyond = max(found.values[max(n_guesses - 1, 0)], found.largest_pending)
     rest = operator.trace - found.values[:n_guesses].sum()
     noise = rest * (1 / rehearsal.n_rows - 1 / n_samples)

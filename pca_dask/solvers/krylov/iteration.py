@@ -66,7 +66,7 @@ class Iteration:
     def _begin(self, guesses: Array) -> None:
         guesses = guesses[: n_guesses(self._goal)]
         with self._algebra():
-            self._n_random = self._basis.begin(guesses, self._width, self._random)
+            self._basis.begin(guesses, self._width, self._random)
         self._history, self._n_applied, self._least_value = [], self._width, 0.0
 
     def _step(self) -> None:
@@ -146,13 +146,13 @@ class Iteration:
             risen = now.found.values[:wanted] > self._confirmed * (1 + 2 * now.allowed[:wanted])
             if not risen.any():
                 return False
-        return now.cluster_end(self._n_random) < min(wanted, len(now.found.values))
+        return now.cluster_end(now.found.n_random) < min(wanted, len(now.found.values))
 
     def _needs_a_random_start(self, now: Assessment) -> bool:
         """Values tie, as those of one-hot data do, and only a random block can find every copy."""
         has_time = self._passes + _PASSES_FOR_A_NEW_START <= self._attempt.passes_left
-        size = min(self._n_random, RANDOM_ROWS)
-        return has_time and self._n_random < now.wanted and now.has_tie(size)
+        size = min(now.found.n_random, RANDOM_ROWS)
+        return has_time and now.found.n_random < now.wanted and now.has_tie(size)
 
     def _prepare_next(self, now: Assessment) -> None:
         basis, found = self._basis, now.found
@@ -202,7 +202,7 @@ class Iteration:
         ritz = found.ritz_values
         count = max(min(int(coarse.argmax()), int((ritz > 1e-4 * ritz[0]).sum())), 1)
         # Locking is for good, so nothing larger may turn up later: no copy, and nothing hidden.
-        count = min(count, now.cluster_end(self._n_random))
+        count = min(count, now.cluster_end(now.found.n_random))
         hidden = found.hidden_overlap(count, now.ceilings[count - 1])
         residuals = np.linalg.norm(found.residuals[:, :count], axis=0)
         first = self._locked_values.max(initial=ritz[0])

@@ -34,7 +34,7 @@ def n_needed(now: Assessment, most: int) -> int:
     is_far = bool(pairs) and passes_to_go(now) >= _FOCUSED_PASSES
     if is_far or now.too_coarse.any():  # locking needs every residual
         return most
-    count = len(pairs) + (now.hidden > 1) * now.found.overlaps.shape[1]
+    count = len(pairs) + (now.hidden > 1) * now.found.n_random
     return min(-(-count // 4) * 4, most) or most
 
 
